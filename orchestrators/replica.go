@@ -1,0 +1,76 @@
+package orchestrators
+
+import (
+	"net/netip"
+	"time"
+)
+
+// ReplicaID is the ID of a Swarm task or a Nomad allocation.
+type ReplicaID string
+
+// ReplicaState is a replica's health on its platform.
+type ReplicaState string
+
+// The states. Only a replica that is Launched or Running can be available.
+const (
+	// Pending has no node or no address yet.
+	Pending ReplicaState = "pending"
+	// Pulling is fetching its image.
+	Pulling ReplicaState = "pulling"
+	// Starting is not yet healthy on its platform, or is restarting after a failure.
+	Starting ReplicaState = "starting"
+	// Launched is new and has an address, on a platform that reports starts late.
+	// Its network may not be up yet. A passed probe proves that it runs.
+	Launched ReplicaState = "launched"
+	// Running is healthy on its platform.
+	Running ReplicaState = "running"
+	// Stopping is no longer wanted, but its process may still run and hold room.
+	Stopping ReplicaState = "stopping"
+)
+
+// Replica is one Swarm task or Nomad allocation.
+type Replica struct {
+	ID ReplicaID
+	// Slot is the replica's place in its workload. A replacement takes the same one.
+	Slot int
+	// NodeID and NodeName are empty until the replica is placed.
+	NodeID, NodeName string
+	State            ReplicaState
+	// Addr reaches WorkloadSpec.Port, and ChildAddr WorkloadSpec.ChildPort, if any.
+	Addr, ChildAddr netip.AddrPort
+	CreatedAt       time.Time
+	// StartedAt is when the process last started, once the platform has said.
+	StartedAt time.Time
+	// Pulled says that the platform is known to have fetched the image for this replica.
+	Pulled bool
+}
+
+// FaultKind is why a replica failed or has no place.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	// ImageMissing is a registry's "not found", and ImageDenied its refusal of the login.
+	ImageMissing FaultKind = "image-missing"
+	ImageDenied  FaultKind = "image-denied"
+	// PullFailed is any other failure to fetch the image.
+	PullFailed  FaultKind = "pull-failed"
+	Exited      FaultKind = "exited"
+	OutOfMemory FaultKind = "out-of-memory"
+	Unhealthy   FaultKind = "unhealthy"
+	// NoRoom means that the nodes that match lack memory or CPU.
+	NoRoom FaultKind = "no-room"
+	// NoNode means that no node that is up matches the constraints.
+	NoNode    FaultKind = "no-node"
+	NoAddress FaultKind = "no-address"
+	// OtherFault is explained by its Detail alone.
+	OtherFault FaultKind = "other"
+)
+
+// Fault is a platform's account of a failure.
+type Fault struct {
+	Kind     FaultKind
+	ExitCode int
+	// Detail is the platform's own text, on one line. It holds no secret or password.
+	Detail string
+}

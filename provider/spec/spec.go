@@ -1,0 +1,153 @@
+// Package spec turns what a user sends into a validated function.
+//
+// A Spec is stored in the cluster, so its JSON is part of the record format.
+package spec
+
+import (
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// DefaultNamespace is what an empty namespace means. It always exists.
+const DefaultNamespace = "openfaas-fn"
+
+// MaxReplicas is the most replicas that one function may have.
+const MaxReplicas = 1000
+
+// ID names a function or a secret.
+type ID struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+}
+
+// String is the name as callers write it, without the default namespace.
+func (id ID) String() string {
+	if id.Namespace == DefaultNamespace {
+		return id.Name
+	}
+	return id.Name + "." + id.Namespace
+}
+
+// Spec is one function as it was sent, and what that means. Every default is filled in.
+type Spec struct {
+	Sent Sent `json:"sent"`
+
+	// Image is Sent.Image without surrounding space.
+	Image string `json:"image"`
+	// Secrets is sorted, without repeats.
+	Secrets     []string                   `json:"secrets,omitempty"`
+	Constraints []orchestrators.Constraint `json:"constraints,omitempty"`
+	Limits      orchestrators.Resources    `json:"limits,omitzero"`
+	Requests    orchestrators.Resources    `json:"requests,omitzero"`
+	Probes      Probes                     `json:"probes"`
+	Scaling     Scaling                    `json:"scaling"`
+	Rollout     Rollout                    `json:"rollout"`
+}
+
+// Sent is the user's own text, which status echoes byte for byte.
+type Sent struct {
+	Image        string            `json:"image"`
+	EnvProcess   string            `json:"envProcess,omitempty"`
+	Env          map[string]string `json:"env,omitempty"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	Annotations  map[string]string `json:"annotations,omitempty"`
+	Secrets      []string          `json:"secrets,omitempty"`
+	Constraints  []string          `json:"constraints,omitempty"`
+	Limits       Quantities        `json:"limits,omitzero"`
+	Requests     Quantities        `json:"requests,omitzero"`
+	ReadOnlyRoot bool              `json:"readOnlyRoot,omitempty"`
+}
+
+// Quantities is memory and CPU as the user spelt them.
+type Quantities struct {
+	Memory string `json:"memory,omitempty"`
+	CPU    string `json:"cpu,omitempty"`
+}
+
+// Probes says how a replica is found healthy and ready.
+type Probes struct {
+	Health orchestrators.Probe `json:"health"`
+	Ready  orchestrators.Probe `json:"ready"`
+	// ReadyPathGiven says that an annotation names the readiness path, or a
+	// health path other than the watchdog's own, so no other proof is sought.
+	ReadyPathGiven bool `json:"readyPathGiven,omitempty"`
+}
+
+// Metric is what the autoscaler measures.
+type Metric string
+
+// The metrics.
+const (
+	// RPS is calls a second.
+	RPS Metric = "rps"
+	// Capacity is calls in flight or held.
+	Capacity Metric = "capacity"
+)
+
+// Scaling bounds and drives the count.
+type Scaling struct {
+	// Min is the least count while awake, so at least 1.
+	Min int `json:"min"`
+	Max int `json:"max"`
+	// SleepAfter is the idle time after which the count goes to zero. Zero is never.
+	SleepAfter time.Duration `json:"sleepAfter,omitempty"`
+	Metric     Metric        `json:"metric"`
+	// Target is the load meant for one replica, with the proportion applied.
+	Target     float64       `json:"target"`
+	DownWindow time.Duration `json:"downWindow"`
+}
+
+// Strategy is how one revision replaces another.
+type Strategy string
+
+// The strategies.
+const (
+	// Auto is Rolling, but removes old replicas first where only that makes room.
+	Auto Strategy = "auto"
+	// Rolling never removes an old replica before its replacement is available.
+	Rolling Strategy = "rolling"
+	// Recreate never runs two revisions together.
+	Recreate Strategy = "recreate"
+)
+
+// Rollout says how this spec is rolled out.
+type Rollout struct {
+	Strategy Strategy `json:"strategy"`
+	// Surge is how many replicas may run above the count; if it is zero,
+	// SurgePercent gives that as a share of the count.
+	Surge        int           `json:"surge,omitempty"`
+	SurgePercent int           `json:"surgePercent,omitempty"`
+	Deadline     time.Duration `json:"deadline"`
+}
+
+// Image is what a registry said of a spec's image when it was deployed.
+type Image struct {
+	// Reference is what the platform runs: with a digest if Pinned.
+	Reference string `json:"reference"`
+	Pinned    bool   `json:"pinned,omitempty"`
+	// Note says why the image is not pinned.
+	Note string `json:"note,omitempty"`
+	// Env holds those of the image's variables that WatchdogVariables names.
+	Env map[string]string `json:"env,omitempty"`
+}
+
+// Watchdog is how the process in a replica is set up, by the image's
+// environment and then the user's.
+type Watchdog struct {
+	Port uint16
+	// ChildPort is the port of the server behind the watchdog, if there is one.
+	ChildPort uint16
+	// MaxInflight and WriteTimeout are zero if not set.
+	MaxInflight  int
+	WriteTimeout time.Duration
+	// LingerSet says that healthcheck_interval is set.
+	LingerSet bool
+}
+
+// Namespace is a group of functions and secrets.
+type Namespace struct {
+	Name        string            `json:"name"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
