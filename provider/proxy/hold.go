@@ -1,0 +1,198 @@
+package proxy
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// A ticket is one call's place in a pool: held, or in flight at a replica.
+// The call may read it freely except while it is held.
+type ticket struct {
+	number  uint64 // the order of arrival
+	arrived time.Time
+	setback string // why it last came back from a replica
+
+	place *list.Element // set while held
+	woken chan struct{} // closed when the hold ends
+
+	replica  *replica // set while in flight
+	index    int      // in replica.calls
+	endpoint Endpoint
+	timeout  time.Duration
+	limited  bool      // the function has a MaxInflight
+	conn     *conn     // nil until one is dialled; written under the pool's lock
+	caller   net.Conn  // set once the reply streams; written under the pool's lock
+	replied  time.Time // when the reply began
+	aborted  atomic.Bool
+}
+
+// arrive counts a call and gives it a replica, or holds it, after which it
+// must wait. Every call that gets no errUnknown must depart.
+func (p *Pool) arrive(t *ticket) (held bool, err error) {
+	p.mu.Lock()
+	if p.route.Deleted {
+		p.mu.Unlock()
+		return false, errUnknown
+	}
+	t.arrived = time.Now()
+	p.settle(t.arrived)
+	p.calls++
+	t.number = p.calls
+	if p.tally == nil {
+		p.tally = newTally()
+	}
+	if limit := p.proxy.config.HoldLimit; p.held.Len() >= limit {
+		defer p.mu.Unlock()
+		return false, failf(http.StatusServiceUnavailable, "%d calls are already waiting%s", limit, p.whyHeld(t))
+	}
+	// While any call is held no replica is free, so this overtakes nobody.
+	if r := p.pick(); r != nil {
+		p.grant(t, r)
+		p.mu.Unlock()
+		return false, nil
+	}
+	first := p.hold(t)
+	p.mu.Unlock()
+	notify(first, p.events.Demand)
+	return true, nil
+}
+
+// wait ends a hold: with a replica, or with the reason why there is none.
+func (p *Pool) wait(ctx context.Context, t *ticket) error {
+	limit := time.NewTimer(time.Until(p.holdEnd(t)))
+	defer limit.Stop()
+	select {
+	case <-t.woken:
+	case <-limit.C:
+	case <-ctx.Done():
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case t.place != nil:
+		p.settle(time.Now())
+		p.wake(t)
+		p.noteCold()
+		return cmp.Or(context.Cause(ctx), p.heldTooLong(t))
+	case t.replica == nil:
+		return errUnknown
+	default:
+		return context.Cause(ctx)
+	}
+}
+
+// sendBack takes a call that did not run away from its replica, which rests,
+// and places it again ahead of later arrivals. The hold's limit on number does
+// not apply, since the call was already let in.
+func (p *Pool) sendBack(t *ticket, why setback) (held bool, err error) {
+	p.mu.Lock()
+	now := time.Now()
+	p.settle(now)
+	t.setback = why.text
+	p.rest(t.replica, why)
+	drained := p.release(t, false)
+	first := false
+	switch {
+	case p.route.Deleted:
+		err = errUnknown
+	case !now.Before(p.holdEnd(t)):
+		err = p.heldTooLong(t)
+	default:
+		first = p.hold(t)
+	}
+	p.dispatch()
+	held = t.place != nil
+	p.mu.Unlock()
+	notify(drained, p.events.Drained)
+	notify(first && held, p.events.Demand)
+	return held, err
+}
+
+// depart records a call's end and hands its replica to the next in line.
+func (p *Pool) depart(t *ticket, status int, keepConn bool) {
+	p.mu.Lock()
+	now := time.Now()
+	p.settle(now)
+	p.tally.record(status, now.Sub(t.arrived))
+	drained := false
+	if r := t.replica; r != nil {
+		if !t.replied.IsZero() {
+			r.lastRest = 0
+		}
+		drained = p.release(t, keepConn)
+		p.dispatch()
+	}
+	p.mu.Unlock()
+	notify(drained, p.events.Drained)
+}
+
+func (p *Pool) hold(t *ticket) (first bool) {
+	t.woken = make(chan struct{})
+	ahead := p.held.Back()
+	for ahead != nil && ahead.Value.(*ticket).number > t.number {
+		ahead = ahead.Prev()
+	}
+	if ahead == nil {
+		t.place = p.held.PushFront(t)
+	} else {
+		t.place = p.held.InsertAfter(t, ahead)
+	}
+	p.noteCold()
+	return p.held.Len() == 1
+}
+
+func (p *Pool) wake(t *ticket) {
+	p.held.Remove(t.place)
+	t.place = nil
+	close(t.woken)
+}
+
+// dispatch must follow whatever may have freed a replica.
+func (p *Pool) dispatch() {
+	for p.held.Len() > 0 {
+		r := p.pick()
+		if r == nil {
+			return
+		}
+		t := p.held.Front().Value.(*ticket)
+		p.grant(t, r)
+		p.wake(t)
+	}
+}
+
+func (p *Pool) noteCold() {
+	if p.held.Len() == 0 {
+		p.cold = time.Time{}
+	} else if len(p.routed) == 0 && p.cold.IsZero() {
+		p.cold = time.Now()
+	}
+}
+
+func (p *Pool) holdEnd(t *ticket) time.Time { return t.arrived.Add(p.proxy.config.HoldTimeout) }
+
+func (p *Pool) heldTooLong(t *ticket) error {
+	return failf(http.StatusServiceUnavailable, "no replica after %s%s", seconds(p.proxy.config.HoldTimeout), p.whyHeld(t))
+}
+
+func (p *Pool) whyHeld(t *ticket) string {
+	why := cmp.Or(p.route.Cause, t.setback)
+	if len(p.routed) > 0 {
+		why = cmp.Or(t.setback, p.routed[0].whyNotFree())
+	}
+	if why == "" {
+		return ""
+	}
+	return ": " + why
+}
+
+func notify(happened bool, event func()) {
+	if happened && event != nil {
+		event()
+	}
+}

@@ -1,0 +1,130 @@
+package proxy
+
+import (
+	"bytes"
+	"io"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	// chunked is fasthttp's length of a body that comes in chunks.
+	chunked = -1
+	// maxInlineBody is the largest body that travels with its header in one write.
+	// fasthttp has read one of that size before the call starts.
+	maxInlineBody = 8 << 10
+)
+
+func (c *call) readRequestHeader() {
+	header := &c.ctx.Request.Header
+	c.headOnly, c.http11 = header.IsHead(), header.IsHTTP11()
+	if length := header.ContentLength(); length >= chunked {
+		c.bodyLength = length
+	}
+	c.webSocket = c.http11 && c.bodyLength == 0 && header.ConnectionUpgrade() &&
+		bytes.EqualFold(header.Peek(fasthttp.HeaderUpgrade), []byte("websocket"))
+
+	if c.callID = append(c.callID[:0], header.Peek(headerCallID)...); len(c.callID) == 0 {
+		c.callID = appendCallID(c.callID)
+	}
+	if c.startTime = append(c.startTime[:0], header.Peek(headerStartTime)...); len(c.startTime) == 0 {
+		c.startTime = strconv.AppendInt(c.startTime, c.ctx.Time().UnixNano(), 10)
+	}
+	c.request = c.request[:0]
+}
+
+func (c *call) streamsBody() bool { return c.bodyLength == chunked || c.bodyLength > maxInlineBody }
+
+// sendRequest writes the request and starts the upload of a streamed body.
+// It returns how many bytes the connection took.
+func (c *call) sendRequest() (sent int, err error) {
+	if len(c.request) == 0 {
+		if err := c.buildRequest(); err != nil {
+			return 0, err
+		}
+	}
+	now := time.Now()
+	c.deadline = now.Add(c.timeout)
+	// On a closed connection these fail, and so does the write.
+	_ = c.conn.SetReadDeadline(now.Add(min(c.timeout, checkInterval)))
+	_ = c.conn.SetWriteDeadline(c.deadline)
+	// If the write breaks off, reading the reply tells why.
+	sent, err = c.conn.Write(c.request)
+	if err == nil && c.streamsBody() {
+		c.startUpload()
+	}
+	return sent, nil
+}
+
+// buildRequest is done once, as an inline body can be read only once.
+func (c *call) buildRequest() error {
+	header := &c.ctx.Request.Header
+	out := append(append(c.request, header.Method()...), ' ')
+	if !bytes.HasPrefix(c.rest, []byte("/")) {
+		out = append(out, '/')
+	}
+	out = append(append(out, c.rest...), " HTTP/1.1\r\nHost: "...)
+	if host := header.Host(); len(host) > 0 {
+		out = append(out, host...)
+	} else {
+		out = c.endpoint.Addr.AppendTo(out)
+	}
+	out = c.appendHeaders(append(out, "\r\n"...))
+
+	switch {
+	case c.webSocket:
+		out = append(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n"...)
+	case c.bodyLength == chunked:
+		out = append(out, "Transfer-Encoding: chunked\r\n"...)
+	case len(header.Peek(fasthttp.HeaderContentLength)) > 0:
+		out = append(strconv.AppendInt(append(out, "Content-Length: "...), int64(c.bodyLength), 10), "\r\n"...)
+	}
+	c.request = append(out, "\r\n"...)
+
+	if c.bodyLength > 0 && !c.streamsBody() {
+		start := len(c.request)
+		c.request = slices.Grow(c.request, c.bodyLength)[:start+c.bodyLength]
+		if _, err := io.ReadFull(c.ctx.RequestBodyStream(), c.request[start:]); err != nil {
+			return errBadBody
+		}
+	}
+	return nil
+}
+
+func (c *call) appendHeaders(out []byte) []byte {
+	header := &c.ctx.Request.Header
+	connection := header.PeekAll(fasthttp.HeaderConnection)
+	var hasFor, hasHost bool
+	// Only this view of the headers keeps cookies and repeated names as they were sent.
+	for name, value := range header.AllInOrder() {
+		if hopByHop(name, connection) {
+			continue
+		}
+		switch string(name) {
+		case fasthttp.HeaderHost, headerCallID, headerStartTime:
+			continue
+		case fasthttp.HeaderExpect, fasthttp.HeaderTrailer:
+			// The server has answered the one, and a request's trailers are not passed on.
+			continue
+		case headerForwardedFor:
+			hasFor = true
+		case headerForwardedHost:
+			hasHost = true
+		}
+		out = appendHeader(out, name, value)
+	}
+	out = appendHeader(out, headerCallID, c.callID)
+	out = appendHeader(out, headerStartTime, c.startTime)
+	if !hasFor {
+		ip, _ := netip.AddrFromSlice(c.ctx.RemoteIP())
+		out = append(ip.Unmap().AppendTo(append(out, headerForwardedFor+": "...)), "\r\n"...)
+	}
+	if host := header.Host(); !hasHost && len(host) > 0 {
+		out = appendHeader(out, headerForwardedHost, host)
+	}
+	return out
+}

@@ -1,0 +1,136 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// bufferSize is the unit in which bodies are copied, and the limit on a reply's headers.
+	bufferSize = 64 << 10
+	// maxReplay is the largest body that is kept, to be sent again after a watchdog's
+	// 429. It is also how much a watchdog reads before it gives that answer.
+	maxReplay = 256 << 10
+
+	chunkPrefix = len("ffff\r\n")
+	lastChunk   = "0\r\n\r\n"
+)
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// An upload copies a request's body to the replica while the call reads the
+// reply, so that a function may answer before or while it reads.
+type upload struct {
+	caller  net.Conn
+	replica *conn
+	body    io.Reader
+	length  int
+
+	consumed atomic.Bool // body is read to its end, and will not be touched again
+	broken   atomic.Bool // body is cut short or malformed
+	done     chan struct{}
+
+	// The rest belongs to the upload's goroutine until done is closed.
+	kept     []byte
+	keeping  bool
+	complete bool
+}
+
+func (c *call) startUpload() {
+	u := &upload{
+		caller: c.ctx.Conn(), replica: c.conn, body: c.ctx.RequestBodyStream(), length: c.bodyLength,
+		keeping: c.limited && c.bodyLength <= maxReplay, done: make(chan struct{}),
+	}
+	if earlier := c.upload; earlier != nil {
+		u.body = bytes.NewReader(earlier.kept)
+		u.consumed.Store(true)
+	} else {
+		// From here the call's own timeout applies, however long it was held.
+		_ = u.caller.SetReadDeadline(time.Time{})
+	}
+	c.upload = u
+	go u.run()
+}
+
+func (u *upload) run() {
+	defer close(u.done)
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	space := buffer[chunkPrefix : bufferSize-len("\r\n"+lastChunk)]
+
+	for total := 0; ; {
+		n, err := u.body.Read(space)
+		total += n
+		end := errors.Is(err, io.EOF) && (u.length == chunked || total == u.length)
+		if err != nil && !end {
+			// Closing keeps the function from taking half a body for the whole.
+			u.broken.Store(true)
+			_ = u.replica.Close()
+			return
+		}
+		if u.keeping = u.keeping && total <= maxReplay; u.keeping {
+			u.kept = append(u.kept, space[:n]...)
+		} else {
+			u.kept = nil
+		}
+		if end = end || total == u.length; end {
+			u.consumed.Store(true)
+		}
+		piece := space[:n]
+		if u.length == chunked {
+			piece = frameChunk(buffer[:], n, end)
+		}
+		if _, err := u.replica.Write(piece); err != nil || end {
+			u.complete = err == nil
+			return
+		}
+	}
+}
+
+// frameChunk frames, in place, the n bytes that start at buffer[chunkPrefix].
+func frameChunk(buffer []byte, n int, last bool) []byte {
+	chunk := buffer[chunkPrefix:chunkPrefix]
+	if n > 0 {
+		var room [chunkPrefix]byte
+		prefix := append(strconv.AppendInt(room[:0], int64(n), 16), "\r\n"...)
+		chunk = append(buffer[chunkPrefix-len(prefix):chunkPrefix+n], "\r\n"...)
+		copy(chunk, prefix)
+	}
+	if last {
+		chunk = append(chunk, lastChunk...)
+	}
+	return chunk
+}
+
+// stop ends the upload, and reports whether the replica got the whole body.
+func (u *upload) stop() bool {
+	if !u.consumed.Load() {
+		_ = u.caller.SetReadDeadline(longAgo)
+	}
+	_ = u.replica.SetWriteDeadline(longAgo)
+	<-u.done
+	return u.complete
+}
+
+// bodyUnread reports whether part of the request may still be on the caller's connection.
+func (c *call) bodyUnread() bool {
+	return c.streamsBody() && (c.upload == nil || !c.upload.consumed.Load())
+}
+
+// canSendAgain reports whether the whole request is still at hand.
+func (c *call) canSendAgain() bool {
+	if c.upload == nil {
+		return true
+	}
+	if c.bodyUnread() {
+		return false
+	}
+	c.upload.stop()
+	return c.upload.keeping
+}
