@@ -21,11 +21,11 @@ as_root() {
 
 # logged NAME COMMAND... shows the command's output only if it fails.
 logged() {
-	local log=$cache/$1.log
+	local step=$1 log=$cache/$1.log
 	shift
 	"$@" >"$log" 2>&1 || {
 		tail -n 30 "$log" >&2
-		die "$* failed; its whole output is in $log"
+		die "$step failed; its whole output is in $log"
 	}
 }
 
@@ -86,3 +86,29 @@ start_engine() {
 	docker version >/dev/null 2>&1 ||
 		die "$(id -un) may not use the Docker engine: run 'sudo usermod -aG docker $(id -un)' and log in again"
 }
+
+release() { echo "${RELEASE:-$(git -C "$root" describe --tags --always --dirty 2>/dev/null || echo dev)}"; }
+
+# use_cluster swarm|nomad points this shell at a running test cluster, and
+# `docker` at the node that runs the gateway.
+use_cluster() {
+	local exports
+	exports=$("$root/scripts/cluster" env)
+	eval "$exports"
+	case $1 in
+	swarm) gateway_host=$CLUSTER_NET.10 ;;
+	nomad) gateway_host=$CLUSTER_NET.21 ;;
+	*) die "the orchestrator is '$1': use swarm or nomad" ;;
+	esac
+	export DOCKER_HOST=tcp://$gateway_host:2375
+}
+
+# push_image NAME DOCKERFILE CONTEXT prints the image's name by digest in the test registry.
+push_image() {
+	local image=$TEST_REGISTRY/$1:local
+	logged image env DOCKER_BUILDKIT=0 docker build --tag "$image" --file - "$3" <"$2"
+	logged image docker push "$image"
+	pushed_image "$1"
+}
+
+pushed_image() { docker image inspect --format '{{index .RepoDigests 0}}' "$TEST_REGISTRY/$1:local" 2>/dev/null; }

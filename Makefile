@@ -1,0 +1,46 @@
+# docs/testing.md describes these targets and their variables.
+
+IMAGE ?= localhost/faas-caravan:local
+export ORCHESTRATOR KEEP RUN
+
+# The tests mostly wait for a cluster, so more of them run at once than there are cores.
+CLUSTER_TEST = go test -count=1 -p 1 -parallel 6 -run "$$RUN"
+
+.PHONY: build image dist up down test lint unit integration chaos bench compat
+.NOTPARALLEL:
+
+build:
+	scripts/build bin/faas-caravan
+
+image:
+	scripts/image $(IMAGE)
+
+dist:
+	scripts/dist
+
+up:
+	@scripts/demo up $(or $(ORCHESTRATOR),swarm)
+
+down:
+	@scripts/demo down
+
+test: lint unit integration
+
+lint:
+	scripts/lint
+
+unit:
+	go test -race ./...
+
+integration:
+	scripts/integration sh -c '$(CLUSTER_TEST) -tags integration -timeout 15m ./orchestrators/$$ORCHESTRATOR/... ./integration/...'
+
+chaos:
+	scripts/integration sh -c '$(CLUSTER_TEST) -tags integration,chaos -timeout 60m ./integration/...'
+
+bench:
+	scripts/integration go run -tags bench ./integration/bench
+
+compat:
+	DOCKER_VERSION=20.10 NOMAD_VERSION=1.6.3 $(MAKE) integration KEEP=
+	DOCKER_VERSION=26.1 NOMAD_VERSION=1.11.3 $(MAKE) integration KEEP=

@@ -1,0 +1,274 @@
+# The provider, the OpenFaaS gateway and Prometheus, on one client with host
+# networking. Needs no Consul, Vault or CNI plugins.
+#
+#   nomad namespace apply openfaas
+#   nomad var put -namespace openfaas nomad/jobs/faas-caravan user=admin password="$PASSWORD"
+#   nomad acl policy apply -namespace openfaas -job faas-caravan -group provider faas-caravan policy.hcl
+#   nomad job run -var node=NODE_NAME faas-caravan.nomad.hcl
+#
+# Leave out the policy where ACLs are off. For private registries, add
+# registry_login=@config.json to the variable. The gateway answers on port 8080
+# of the node, and functions reach it as http://gateway:8080.
+
+variable "node" {
+  description = "Name of the client that runs all three, as `nomad node status` shows it."
+  type        = string
+}
+
+variable "provider_image" {
+  type    = string
+  default = "localhost/faas-caravan:local"
+}
+
+variable "gateway_image" {
+  type    = string
+  default = "ghcr.io/openfaas/gateway:0.27.12"
+}
+
+variable "prometheus_image" {
+  type    = string
+  default = "prom/prometheus:v3.5.0"
+}
+
+variable "insecure_registries" {
+  description = "Registries spoken to in plain HTTP, separated by commas."
+  type        = string
+  default     = ""
+}
+
+variable "prometheus_bind" {
+  description = "Prometheus has no login. 0.0.0.0 opens it to the node's network."
+  type        = string
+  default     = "127.0.0.1"
+}
+
+locals {
+  login_files = {
+    basic-auth-user     = "user"
+    basic-auth-password = "password"
+  }
+}
+
+job "faas-caravan" {
+  namespace   = "openfaas"
+  datacenters = ["*"]
+  node_pool   = "all"
+  priority    = 70 # placed ahead of functions
+
+  constraint {
+    attribute = "${node.unique.name}"
+    value     = var.node
+  }
+
+  update {
+    min_healthy_time = "2s"
+    auto_revert      = true
+  }
+
+  group "provider" {
+    # The new provider starts beside the old one, and both listen on 8081 until
+    # the old one has drained. Declaring 8081 as a static port would forbid that.
+    update {
+      canary       = 1
+      auto_promote = true
+    }
+
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "faas-caravan"
+      provider = "nomad"
+      port     = "metrics"
+
+      check {
+        type     = "http"
+        path     = "/healthz"
+        interval = "2s"
+        timeout  = "2s"
+      }
+    }
+
+    restart {
+      attempts = 10
+      interval = "1m"
+      delay    = "1s"
+      mode     = "delay"
+    }
+
+    task "provider" {
+      driver = "docker"
+
+      # A held call (60s), then write_timeout. The client's max_kill_timeout
+      # (30s unless raised) caps it.
+      kill_timeout = "6m30s"
+
+      config {
+        image           = var.provider_image
+        network_mode    = "host"
+        readonly_rootfs = true
+        cap_drop        = ["all"]
+      }
+
+      identity {
+        env = true
+      }
+
+      env {
+        orchestrator        = "nomad"
+        port                = "8081"
+        reuse_port          = "true"
+        metrics_port        = "${NOMAD_PORT_metrics}"
+        advertise_address   = "${NOMAD_IP_metrics}"
+        gateway_address     = "${NOMAD_IP_metrics}"
+        write_timeout       = "5m"
+        insecure_registries = var.insecure_registries
+        secret_mount_path   = "${NOMAD_SECRETS_DIR}"
+        DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
+
+        # The task's own socket to the agent needs no address or TLS certificate.
+        NOMAD_ADDR = "unix://${NOMAD_SECRETS_DIR}/api.sock"
+      }
+
+      dynamic "template" {
+        for_each = local.login_files
+        content {
+          destination          = "secrets/${template.key}"
+          data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
+          error_on_missing_key = true
+        }
+      }
+
+      template {
+        destination = "secrets/config.json"
+        change_mode = "noop" # the provider reads it again by itself
+        data        = <<-EOT
+          {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ or (index . "registry_login").Value "{}" }}{{ end }}
+        EOT
+      }
+
+      resources {
+        cpu    = 500
+        memory = 512
+      }
+    }
+  }
+
+  group "gateway" {
+    network {
+      port "http" {
+        static = 8080
+      }
+      port "metrics" {
+        static = 8082
+      }
+    }
+
+    restart {
+      attempts = 10
+      interval = "1m"
+      delay    = "1s"
+      mode     = "delay"
+    }
+
+    task "gateway" {
+      driver = "docker"
+
+      config {
+        image           = var.gateway_image
+        network_mode    = "host"
+        readonly_rootfs = true
+        cap_drop        = ["all"]
+      }
+
+      env {
+        functions_provider_url = "http://127.0.0.1:8081/"
+        function_namespace     = "openfaas-fn"
+        faas_prometheus_host   = "127.0.0.1"
+        basic_auth             = "true"
+        secret_mount_path      = "${NOMAD_SECRETS_DIR}"
+        scale_from_zero        = "false" # the provider holds calls and wakes functions itself
+
+        # Longer than the provider's hold and write_timeout together, so that
+        # callers get its 504, which names the limit.
+        read_timeout     = "6m10s"
+        write_timeout    = "6m10s"
+        upstream_timeout = "6m5s"
+      }
+
+      dynamic "template" {
+        for_each = local.login_files
+        content {
+          destination          = "secrets/${template.key}"
+          data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
+          error_on_missing_key = true
+        }
+      }
+
+      resources {
+        cpu    = 500
+        memory = 256
+      }
+    }
+  }
+
+  # The gateway cannot list functions without it.
+  group "prometheus" {
+    network {
+      port "http" {
+        static = 9090
+      }
+    }
+
+    ephemeral_disk {
+      size    = 2000
+      sticky  = true
+      migrate = true
+    }
+
+    task "prometheus" {
+      driver = "docker"
+
+      config {
+        image        = var.prometheus_image
+        network_mode = "host"
+        cap_drop     = ["all"]
+        args = [
+          "--config.file=${NOMAD_TASK_DIR}/prometheus.yml",
+          "--storage.tsdb.path=${NOMAD_ALLOC_DIR}/data",
+          "--storage.tsdb.retention.size=1500MB",
+          "--web.listen-address=${var.prometheus_bind}:9090",
+        ]
+      }
+
+      template {
+        destination = "local/prometheus.yml"
+        data        = <<-EOT
+          global:
+            scrape_interval: 5s
+          scrape_configs:
+            - job_name: gateway
+              static_configs:
+                - targets: ["127.0.0.1:8082"]
+            - job_name: faas-caravan
+              file_sd_configs:
+                - files: [providers.yml]
+        EOT
+      }
+
+      template {
+        destination = "local/providers.yml"
+        change_mode = "noop" # Prometheus watches the file
+        data        = <<-EOT
+          - targets: [{{ range nomadService "faas-caravan" }}"{{ .Address }}:{{ .Port }}", {{ end }}]
+        EOT
+      }
+
+      resources {
+        cpu    = 200
+        memory = 512
+      }
+    }
+  }
+}

@@ -1,0 +1,30 @@
+# What the provider may do, given to its workload identity. The header of
+# faas-caravan.nomad.hcl shows how to apply it.
+
+# Functions are jobs in this namespace. Keep other jobs out of it: Nomad cannot
+# limit these rights to some of a namespace's jobs.
+namespace "openfaas" {
+  capabilities = ["list-jobs", "read-job", "submit-job", "read-logs"]
+
+  variables {
+    # The records of functions, namespaces and secrets.
+    path "faas-caravan/*" {
+      capabilities = ["list", "read", "write", "destroy"]
+    }
+
+    # The secrets of each function's job. "openfaas" is the installation setting.
+    path "nomad/jobs/openfaas-*" {
+      capabilities = ["list", "read", "write", "destroy"]
+    }
+  }
+}
+
+# Which nodes are up, and how fast their cores are.
+node {
+  policy = "read"
+}
+
+# Whether memory oversubscription is on.
+operator {
+  policy = "read"
+}

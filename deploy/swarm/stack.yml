@@ -1,0 +1,91 @@
+# The provider, the OpenFaaS gateway and Prometheus. On a manager:
+#
+#   docker network create --driver overlay --attachable --label openfaas=true --subnet 10.62.0.0/16 openfaas
+#   printf admin | docker secret create basic-auth-user -
+#   printf '%s' "$PASSWORD" | docker secret create basic-auth-password -
+#   docker stack deploy --compose-file stack.yml openfaas
+#
+# The gateway answers on port 8080 of the manager that runs it, and functions
+# reach it as http://gateway:8080. Nothing here needs IPVS or the ingress mesh.
+version: "3.8"
+
+services:
+  provider:
+    image: ${PROVIDER_IMAGE:-localhost/faas-caravan:local}
+    user: "0" # owns the engine's socket, whose group differs from host to host
+    read_only: true
+    cap_drop: [ALL]
+    environment:
+      orchestrator: swarm
+      write_timeout: 5m
+      insecure_registries: ${INSECURE_REGISTRIES:-}
+    volumes:
+      - /var/run/docker.sock:/var/run/docker.sock
+    secrets: [basic-auth-user, basic-auth-password]
+    networks: [openfaas]
+    stop_grace_period: 6m30s # a held call (60s), then write_timeout
+    deploy:
+      endpoint_mode: dnsrr
+      placement:
+        constraints: [node.role == manager]
+      update_config:
+        order: start-first
+        failure_action: rollback
+      rollback_config:
+        order: start-first
+      restart_policy:
+        delay: 1s
+
+  gateway:
+    image: ${GATEWAY_IMAGE:-ghcr.io/openfaas/gateway:0.27.12}
+    read_only: true
+    cap_drop: [ALL]
+    environment:
+      functions_provider_url: http://provider:8080/
+      function_namespace: openfaas-fn
+      basic_auth: "true"
+      scale_from_zero: "false" # the provider holds calls and wakes functions itself
+      # Longer than the provider's hold and write_timeout together, so that
+      # callers get its 504, which names the limit.
+      read_timeout: 6m10s
+      write_timeout: 6m10s
+      upstream_timeout: 6m5s
+    ports:
+      - {target: 8080, published: 8080, mode: host}
+    secrets: [basic-auth-user, basic-auth-password]
+    networks: [openfaas]
+    deploy:
+      endpoint_mode: dnsrr
+      placement:
+        constraints: [node.role == manager]
+      restart_policy:
+        delay: 1s
+
+  # The gateway cannot list functions without it.
+  prometheus:
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    cap_drop: [ALL]
+    configs:
+      - {source: prometheus-v1, target: /etc/prometheus/prometheus.yml}
+    volumes:
+      - prometheus:/prometheus
+    networks: [openfaas]
+    deploy:
+      endpoint_mode: dnsrr
+      placement:
+        constraints: [node.role == manager]
+
+# Made beforehand, because functions stay on it when the stack is removed.
+networks:
+  openfaas: {external: true}
+
+secrets:
+  basic-auth-user: {external: true}
+  basic-auth-password: {external: true}
+
+# Swarm configs cannot change: raise the number when you edit the file.
+configs:
+  prometheus-v1: {file: ./prometheus.yml}
+
+volumes:
+  prometheus: {}
