@@ -1,0 +1,178 @@
+package swarm
+
+import (
+	"cmp"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/swarm"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// addressPatience is how long a task may lack an address before that is a
+// fault. Swarm only logs that a network is full.
+const addressPatience = 5 * time.Second
+
+func workloadOf(id orchestrators.WorkloadID, service swarm.Service, tasks []swarm.Task, nodes nodesByID, now time.Time) orchestrators.Workload {
+	w := orchestrators.Workload{ID: id, Version: versionOf(service.Meta)}
+	if mode := service.Spec.Mode.Replicated; mode != nil && mode.Replicas != nil {
+		w.Count = int(*mode.Replicas)
+	}
+	slices.SortFunc(tasks, func(a, b swarm.Task) int { return cmp.Or(cmp.Compare(a.Slot, b.Slot), oldestFirst(a, b)) })
+	failuresOf := map[int]int{}
+	var lastFailed time.Time
+	for _, task := range tasks {
+		if fault := failureOf(task); fault != nil {
+			failuresOf[task.Slot]++
+			w.Failures = max(w.Failures, failuresOf[task.Slot])
+			if !task.UpdatedAt.Before(lastFailed) {
+				w.LastFailure, lastFailed = fault, task.UpdatedAt
+			}
+		}
+		if state, exists := stateOf(task); exists && !nodes.lost(task) {
+			w.Replicas = append(w.Replicas, replicaOf(task, state, nodes))
+			if w.Unplaced == nil && state == orchestrators.Pending {
+				w.Unplaced = whyUnplaced(task, nodes, now)
+			}
+		}
+	}
+	return w
+}
+
+func oldestFirst(a, b swarm.Task) int {
+	return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+}
+
+// isFinal reports whether a state, observed or desired, comes after running.
+func isFinal(state swarm.TaskState) bool {
+	switch state {
+	case swarm.TaskStateComplete, swarm.TaskStateShutdown, swarm.TaskStateFailed,
+		swarm.TaskStateRejected, swarm.TaskStateRemove, swarm.TaskStateOrphaned:
+		return true
+	}
+	return false
+}
+
+// stateOf returns the state of a task that is a replica.
+func stateOf(task swarm.Task) (state orchestrators.ReplicaState, exists bool) {
+	switch observed := task.Status.State; {
+	case isFinal(task.DesiredState):
+		return orchestrators.Stopping, !isFinal(observed) && task.NodeID != ""
+	case task.NodeID == "":
+		return orchestrators.Pending, true
+	case observed == swarm.TaskStateRunning:
+		return orchestrators.Running, true
+	case observed == swarm.TaskStatePreparing && task.DesiredState == swarm.TaskStateRunning:
+		return orchestrators.Pulling, true
+	}
+	// This includes a task that failed and holds its slot until it is replaced.
+	return orchestrators.Starting, true
+}
+
+func replicaOf(task swarm.Task, state orchestrators.ReplicaState, nodes nodesByID) orchestrators.Replica {
+	replica := orchestrators.Replica{
+		ID:        orchestrators.ReplicaID(task.ID),
+		Slot:      task.Slot,
+		NodeID:    task.NodeID,
+		NodeName:  nodes[task.NodeID].Description.Hostname,
+		State:     state,
+		CreatedAt: task.CreatedAt,
+	}
+	if state != orchestrators.Pending && !isFinal(task.Status.State) {
+		replica.Addr, replica.ChildAddr = addressOf(task, portLabel), addressOf(task, childPortLabel)
+	}
+	if task.Status.State == swarm.TaskStateRunning {
+		replica.StartedAt = task.Status.Timestamp
+	}
+	return replica
+}
+
+func addressOf(task swarm.Task, label string) netip.AddrPort {
+	port, err := strconv.ParseUint(labelsOf(task)[label], 10, 16)
+	if err != nil || port == 0 {
+		return netip.AddrPort{}
+	}
+	for _, attachment := range task.NetworksAttachments {
+		for _, address := range attachment.Addresses {
+			if prefix, err := netip.ParsePrefix(address); err == nil && !attachment.Network.Spec.Ingress {
+				return netip.AddrPortFrom(prefix.Addr(), uint16(port))
+			}
+		}
+	}
+	return netip.AddrPort{}
+}
+
+func labelsOf(task swarm.Task) map[string]string {
+	if task.Spec.ContainerSpec == nil {
+		return nil
+	}
+	return task.Spec.ContainerSpec.Labels
+}
+
+func lacksAddress(task swarm.Task, now time.Time) bool {
+	return task.Status.State == swarm.TaskStateNew && now.Sub(task.CreatedAt) > addressPatience
+}
+
+func whyUnplaced(task swarm.Task, nodes nodesByID, now time.Time) *orchestrators.Fault {
+	if lacksAddress(task, now) {
+		return &orchestrators.Fault{Kind: orchestrators.NoAddress, Detail: "Swarm has given the task no address: the overlay network may be full"}
+	}
+	if task.Status.Err == "" {
+		return nil
+	}
+	var constraints []string
+	if task.Spec.Placement != nil {
+		constraints = task.Spec.Placement.Constraints
+	}
+	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: oneLine(task.Status.Err)}
+	switch {
+	// The scheduler tests room first, so it blames room on nodes that do not match either.
+	case len(nodes.eligible(constraints)) == 0:
+		fault.Kind = orchestrators.NoNode
+	case strings.Contains(task.Status.Err, "insufficient resources"):
+		fault.Kind = orchestrators.NoRoom
+	}
+	return fault
+}
+
+const killedExitCode = 128 + 9
+
+var nonZeroExit = regexp.MustCompile(`non-zero exit \((\d+)\)`)
+
+// failureOf returns why a task ended, unless it has not or Swarm stopped it.
+func failureOf(task swarm.Task) *orchestrators.Fault {
+	state, detail := task.Status.State, oneLine(task.Status.Err)
+	switch {
+	case task.DesiredState == swarm.TaskStateRemove, strings.Contains(detail, "no longer meets constraints"):
+		return nil
+	case state == swarm.TaskStateComplete:
+		return &orchestrators.Fault{Kind: orchestrators.Exited, Detail: "task: exit (0)"}
+	case state != swarm.TaskStateFailed && state != swarm.TaskStateRejected:
+		return nil
+	}
+	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: detail}
+	if exit := nonZeroExit.FindStringSubmatch(detail); exit != nil {
+		fault.Kind = orchestrators.Exited
+		fault.ExitCode, _ = strconv.Atoi(exit[1])
+	}
+	switch {
+	case strings.Contains(detail, "unhealthy container"):
+		fault.Kind = orchestrators.Unhealthy
+	case fault.ExitCode == killedExitCode && hasMemoryLimit(task), strings.Contains(detail, "OOM-killed"):
+		fault.Kind = orchestrators.OutOfMemory
+	case strings.Contains(detail, "No such image"):
+		// The node only logs why a pull failed, and then finds that it lacks the image.
+		fault.Kind = orchestrators.PullFailed
+	}
+	return fault
+}
+
+func hasMemoryLimit(task swarm.Task) bool {
+	resources := task.Spec.Resources
+	return resources != nil && resources.Limits != nil && resources.Limits.MemoryBytes > 0
+}

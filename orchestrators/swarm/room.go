@@ -1,0 +1,65 @@
+package swarm
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/docker/docker/api/types/swarm"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// Room implements orchestrators.Workloads, in bytes and billionths of a CPU.
+func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]orchestrators.NodeRoom, error) {
+	if err := d.CheckWorkload(spec); err != nil {
+		return nil, err
+	}
+	var tasks []swarm.Task
+	var nodes nodesByID
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		tasks, err = d.engine.TaskList(ctx, swarm.TaskListOptions{})
+		return classify(err)
+	})
+	group.Go(func() (err error) { nodes, err = d.listNodes(ctx); return err })
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+
+	nodes = nodes.eligible(expressions(spec.Constraints))
+	ids := slices.Sorted(maps.Keys(nodes))
+	rooms := make([]orchestrators.NodeRoom, len(ids))
+	for i, id := range ids {
+		total := amountOf(new(nodes[id].Description.Resources))
+		rooms[i] = orchestrators.NodeRoom{
+			Need: amountOf(reservation(spec)), Total: total, Free: total,
+			Held: map[orchestrators.ReplicaID]orchestrators.Amount{},
+		}
+	}
+	for _, task := range tasks {
+		// A task holds its room until it has ended, wanted or not.
+		i, measured := slices.BinarySearch(ids, task.NodeID)
+		if !measured || isFinal(task.Status.State) {
+			continue
+		}
+		var held orchestrators.Amount
+		if task.Spec.Resources != nil {
+			held = amountOf(task.Spec.Resources.Reservations)
+		}
+		room := &rooms[i]
+		room.Free = orchestrators.Amount{Memory: room.Free.Memory - held.Memory, CPU: room.Free.CPU - held.CPU}
+		if d.owns(labelsOf(task)) {
+			room.Held[orchestrators.ReplicaID(task.ID)] = held
+		}
+	}
+	return rooms, nil
+}
+
+func amountOf(resources *swarm.Resources) orchestrators.Amount {
+	if resources == nil {
+		return orchestrators.Amount{}
+	}
+	return orchestrators.Amount{Memory: resources.MemoryBytes, CPU: resources.NanoCPUs}
+}

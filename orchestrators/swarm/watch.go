@@ -1,0 +1,128 @@
+package swarm
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+const (
+	// Swarm has no events for tasks, so they are polled.
+	taskPollInterval = time.Second
+	// watchPatience is how long the engine may leave a watch's request unanswered.
+	watchPatience = 5 * time.Second
+)
+
+var errSilent = errors.New("the Docker engine does not answer")
+
+// Watch implements orchestrators.Driver.
+func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	// A frozen engine keeps the event stream open, so every poll is a heartbeat too.
+	silence := time.AfterFunc(watchPatience, func() { end(errSilent) })
+	defer silence.Stop()
+
+	err := d.watch(ctx, hint, func() { silence.Reset(taskPollInterval + watchPatience) })
+	if ctx.Err() != nil {
+		return classify(context.Cause(ctx))
+	}
+	return err
+}
+
+func (d *Driver) watch(ctx context.Context, hint func(orchestrators.Hint), heard func()) error {
+	// The engine answers before it subscribes. Asking for the events since its
+	// own present closes that gap.
+	info, err := d.engine.Info(ctx)
+	if err != nil {
+		return classify(err)
+	}
+	messages, broken := d.engine.Events(ctx, events.ListOptions{Since: info.SystemTime, Filters: filters.NewArgs(
+		filters.Arg("type", string(events.ConfigEventType)),
+		filters.Arg("type", string(events.ServiceEventType)),
+		filters.Arg("type", string(events.NodeEventType)),
+	)})
+	seen, err := d.markTasks(ctx)
+	if err != nil {
+		return err
+	}
+	if len(broken) > 0 {
+		return classify(<-broken)
+	}
+	heard()
+	hint(orchestrators.Hint{Everything: true})
+
+	poll := time.NewTicker(taskPollInterval)
+	defer poll.Stop()
+	for {
+		select {
+		case err := <-broken:
+			return orchestrators.Errorf(orchestrators.ErrUnavailable, "the Docker engine's events ended: %w", engineError{err})
+		case message := <-messages:
+			if h, ours := d.hintOf(message); ours {
+				hint(h)
+			}
+		case <-poll.C:
+			current, err := d.markTasks(ctx)
+			if err != nil {
+				return err
+			}
+			heard()
+			for owner := range changedOwners(seen, current) {
+				hint(orchestrators.Hint{Owner: owner})
+			}
+			seen = current
+		}
+	}
+}
+
+// hintOf goes by names alone, since an event has no labels.
+func (d *Driver) hintOf(message events.Message) (hint orchestrators.Hint, ours bool) {
+	name := message.Actor.Attributes["name"]
+	switch message.Type {
+	case events.ConfigEventType:
+		key, named := strings.CutPrefix(name, d.storePrefix())
+		return orchestrators.Hint{Record: orchestrators.RecordKey(key)}, named
+	case events.ServiceEventType:
+		id, named := d.workloadID(name)
+		return orchestrators.Hint{Owner: id.Owner()}, named
+	}
+	return orchestrators.Hint{Everything: true}, true
+}
+
+// taskMark differs whenever what ListWorkloads says of a task may.
+type taskMark struct {
+	id           string
+	version      orchestrators.Version
+	lacksAddress bool
+}
+
+type taskMarks map[taskMark]orchestrators.Owner
+
+func (d *Driver) markTasks(ctx context.Context) (taskMarks, error) {
+	tasks, err := d.listTasks(ctx)
+	marks := make(taskMarks, len(tasks))
+	now := time.Now()
+	for _, task := range tasks {
+		marks[taskMark{task.ID, versionOf(task.Meta), lacksAddress(task, now)}] = orchestrators.Owner(labelsOf(task)[ownerLabel])
+	}
+	return marks, err
+}
+
+func changedOwners(before, after taskMarks) map[orchestrators.Owner]bool {
+	changed := map[orchestrators.Owner]bool{}
+	for _, pair := range [][2]taskMarks{{before, after}, {after, before}} {
+		for mark, owner := range pair[0] {
+			if pair[1][mark] != owner && owner != "" {
+				changed[owner] = true
+			}
+		}
+	}
+	return changed
+}

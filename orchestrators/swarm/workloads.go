@@ -1,0 +1,144 @@
+package swarm
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/registry"
+	"github.com/docker/docker/api/types/swarm"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// CreateWorkload implements orchestrators.Workloads.
+func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.WorkloadSpec, count int) error {
+	if err := d.CheckWorkload(spec); err != nil {
+		return err
+	}
+	mode, err := replicated(count)
+	if err != nil {
+		return err
+	}
+	service := d.serviceSpec(spec)
+	service.Mode = mode
+	if service.TaskTemplate.ContainerSpec.Secrets, err = d.secretReferences(ctx, spec.Secrets); err != nil {
+		return err
+	}
+	var options swarm.ServiceCreateOptions
+	if login := spec.Login; login != nil {
+		options.EncodedRegistryAuth, err = registry.EncodeAuthConfig(registry.AuthConfig{
+			ServerAddress: login.Server, Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken,
+		})
+		if err != nil {
+			return invalid("the login for %s: %w", login.Server, err)
+		}
+	}
+	_, err = d.engine.ServiceCreate(ctx, service, options)
+	return classify(err)
+}
+
+// ScaleWorkload implements orchestrators.Workloads.
+func (d *Driver) ScaleWorkload(ctx context.Context, id orchestrators.WorkloadID, version orchestrators.Version, count int) error {
+	service, err := d.findService(ctx, id)
+	if err != nil {
+		return err
+	}
+	if service.Spec.Mode, err = replicated(count); err != nil {
+		return err
+	}
+	// An update without a login keeps the service's own.
+	_, err = d.engine.ServiceUpdate(ctx, service.ID, swarm.Version{Index: uint64(version)}, service.Spec, swarm.ServiceUpdateOptions{})
+	return classify(err)
+}
+
+// RemoveWorkload implements orchestrators.Workloads.
+func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID) error {
+	service, err := d.findService(ctx, id)
+	if err == nil {
+		err = classify(d.engine.ServiceRemove(ctx, service.ID))
+	}
+	return ignoreNotFound(err)
+}
+
+// ListWorkloads implements orchestrators.Workloads. A task's name starts with
+// its service's, so both are found by one prefix and neither read waits for the other.
+func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owner) ([]orchestrators.Workload, error) {
+	var services []swarm.Service
+	var tasks []swarm.Task
+	var nodes nodesByID
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		services, err = d.engine.ServiceList(ctx, swarm.ServiceListOptions{Filters: d.named(d.ownerPrefixes(owners)...)})
+		return classify(err)
+	})
+	group.Go(func() (err error) { tasks, err = d.listTasks(ctx, owners...); return err })
+	group.Go(func() (err error) { nodes, err = d.listNodes(ctx); return err })
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+
+	tasksOf := map[string][]swarm.Task{}
+	for _, task := range tasks {
+		tasksOf[task.ServiceID] = append(tasksOf[task.ServiceID], task)
+	}
+	var workloads []orchestrators.Workload
+	now := time.Now()
+	for _, service := range services {
+		if id, ok := d.workloadID(service.Spec.Name); ok && d.owns(service.Spec.Labels) {
+			workloads = append(workloads, workloadOf(id, service, tasksOf[service.ID], nodes, now))
+		}
+	}
+	return workloads, nil
+}
+
+// listTasks returns the tasks of these owners, or of all if none is named. They
+// include those that ended, and those of a removed service that have yet to.
+func (d *Driver) listTasks(ctx context.Context, owners ...orchestrators.Owner) ([]swarm.Task, error) {
+	tasks, err := d.engine.TaskList(ctx, swarm.TaskListOptions{Filters: d.named(d.ownerPrefixes(owners)...)})
+	if err != nil {
+		return nil, classify(err)
+	}
+	ours := tasks[:0]
+	for _, task := range tasks {
+		if d.owns(labelsOf(task)) {
+			ours = append(ours, task)
+		}
+	}
+	return ours, nil
+}
+
+func (d *Driver) ownerPrefixes(owners []orchestrators.Owner) []string {
+	if len(owners) == 0 {
+		return []string{d.servicePrefix()}
+	}
+	prefixes := make([]string, len(owners))
+	for i, owner := range owners {
+		prefixes[i] = d.servicePrefix() + string(owner) + "-"
+	}
+	return prefixes
+}
+
+func (d *Driver) findService(ctx context.Context, id orchestrators.WorkloadID) (swarm.Service, error) {
+	service, _, err := d.engine.ServiceInspectWithRaw(ctx, d.servicePrefix()+string(id), swarm.ServiceInspectOptions{})
+	if err == nil && !d.owns(service.Spec.Labels) {
+		return swarm.Service{}, notFound("service %s: %w", service.Spec.Name, errForeign)
+	}
+	return service, classify(err)
+}
+
+var workloadIDPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*-[a-zA-Z0-9]{6}$`)
+
+func (d *Driver) workloadID(serviceName string) (orchestrators.WorkloadID, bool) {
+	id, named := strings.CutPrefix(serviceName, d.servicePrefix())
+	return orchestrators.WorkloadID(id), named && workloadIDPattern.MatchString(id)
+}
+
+func replicated(count int) (swarm.ServiceMode, error) {
+	if count < 0 {
+		return swarm.ServiceMode{}, invalid("the count %d is negative", count)
+	}
+	return swarm.ServiceMode{Replicated: &swarm.ReplicatedService{Replicas: new(uint64(count))}}, nil
+}
