@@ -92,7 +92,7 @@ func (c *call) run() error {
 	}
 	for err == nil {
 		if held {
-			if err = c.whileCallerWaits(func(ctx context.Context) error { return c.pool.wait(ctx, &c.ticket) }); err != nil {
+			if err = c.wait(); err != nil {
 				break
 			}
 		}
@@ -115,6 +115,14 @@ func (c *call) enter() (held bool, err error) {
 		c.pool = pool
 	}
 	return held, err
+}
+
+func (c *call) wait() error {
+	err := c.whileCallerWaits(func(ctx context.Context) error { return c.pool.wait(ctx, &c.ticket) })
+	if err == nil && c.callerLeft() {
+		return errCallerLeft
+	}
+	return err
 }
 
 func (c *call) find() error {

@@ -116,8 +116,7 @@ func (p *Pool) set(route Route) {
 			p.settle(time.Now())
 			p.wake(p.held.Front().Value.(*ticket))
 		}
-	}
-	if len(p.routed) > 0 && !p.cold.IsZero() {
+	} else if len(p.routed) > 0 && !p.cold.IsZero() {
 		p.tally.coldStarts.observe(time.Since(p.cold))
 		p.cold = time.Time{}
 	}

@@ -53,8 +53,7 @@ func (c *call) sendRequest() (sent int, err error) {
 	_ = c.conn.SetReadDeadline(now.Add(min(c.timeout, checkInterval)))
 	_ = c.conn.SetWriteDeadline(c.deadline)
 	// If the write breaks off, reading the reply tells why.
-	sent, err = c.conn.Write(c.request)
-	if err == nil && c.streamsBody() {
+	if sent, _ = c.conn.Write(c.request); sent == len(c.request) && c.streamsBody() {
 		c.startUpload()
 	}
 	return sent, nil

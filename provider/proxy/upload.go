@@ -38,7 +38,8 @@ type upload struct {
 
 	// The rest belongs to the upload's goroutine until done is closed.
 	kept     []byte
-	keeping  bool
+	keeping  bool // kept is all that was read so far
+	replay   bool // body reads from kept
 	complete bool
 }
 
@@ -48,7 +49,7 @@ func (c *call) startUpload() {
 		keeping: c.limited && c.bodyLength <= maxReplay, done: make(chan struct{}),
 	}
 	if earlier := c.upload; earlier != nil {
-		u.body = bytes.NewReader(earlier.kept)
+		u.body, u.kept, u.keeping, u.replay = bytes.NewReader(earlier.kept), earlier.kept, true, true
 		u.consumed.Store(true)
 	} else {
 		// From here the call's own timeout applies, however long it was held.
@@ -74,10 +75,10 @@ func (u *upload) run() {
 			_ = u.replica.Close()
 			return
 		}
-		if u.keeping = u.keeping && total <= maxReplay; u.keeping {
+		if total > maxReplay {
+			u.kept, u.keeping = nil, false
+		} else if u.keeping && !u.replay {
 			u.kept = append(u.kept, space[:n]...)
-		} else {
-			u.kept = nil
 		}
 		if end = end || total == u.length; end {
 			u.consumed.Store(true)
