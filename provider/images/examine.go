@@ -1,0 +1,77 @@
+package images
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// Examine tries each login against its registry.
+func (r *Registry) Examine(ctx context.Context) []orchestrators.Finding {
+	logins, err := r.logins.read()
+	if err != nil {
+		return []orchestrators.Finding{finding(orchestrators.SeverityError, err.Error(), "write it again with `docker login`, and let the provider's user read it")}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	findings := make([]orchestrators.Finding, len(logins.byHost))
+	var tries sync.WaitGroup
+	for i, host := range slices.Sorted(maps.Keys(logins.byHost)) {
+		tries.Go(func() { findings[i] = r.examineLogin(ctx, host, logins.byHost[host]) })
+	}
+	tries.Wait()
+
+	for _, host := range logins.leftToHelpers {
+		findings = append(findings, finding(orchestrators.SeverityWarning,
+			"the login for "+host+" is not in "+r.logins.path+", and the provider runs no credential helper",
+			"run `docker --config DIR login "+host+"` where no helper is installed, and set DOCKER_CONFIG to DIR"))
+	}
+	if len(findings) == 0 {
+		findings = append(findings, finding(orchestrators.SeverityOK, "none given: private images need a config.json in DOCKER_CONFIG, or logins on the nodes", ""))
+	}
+	return findings
+}
+
+func (r *Registry) examineLogin(ctx context.Context, host string, login authn.AuthConfig) orchestrators.Finding {
+	switch err := r.logIn(ctx, host, login); {
+	case err == nil:
+		return finding(orchestrators.SeverityOK, host+" accepts the login", "")
+	case isDenial(statusOf(err)):
+		return finding(orchestrators.SeverityError, host+" refuses the login", "run `docker login "+host+"` and give the provider the new config.json")
+	default:
+		return finding(orchestrators.SeverityWarning, "cannot try the login for "+host, explain(host, err))
+	}
+}
+
+func (r *Registry) logIn(ctx context.Context, host string, login authn.AuthConfig) error {
+	e, err := r.endpoint(host, login)
+	if err != nil {
+		return err
+	}
+	authorized, err := transport.NewWithContext(ctx, e.registry, e.auth, e.transport, nil)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+e.registry.RegistryStr()+"/v2/", nil)
+	if err != nil {
+		return err
+	}
+	response, err := authorized.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return transport.CheckError(response, http.StatusOK)
+}
+
+func finding(severity orchestrators.Severity, detail, fix string) orchestrators.Finding {
+	return orchestrators.Finding{Check: "registry credentials", Severity: severity, Detail: detail, Fix: fix}
+}
