@@ -43,6 +43,9 @@ type Cluster struct {
 	MaxSecretBytes, MaxMountedBytes int
 	// RestartsUnhealthy says that the platform acts on WorkloadSpec.Health.
 	RestartsUnhealthy bool
+	// HintsAtOnce says that Watch reports a replica's change as soon as a read
+	// would show it, so polling gains nothing.
+	HintsAtOnce bool
 	// Notices are limits of this cluster that are worth a line in the log.
 	Notices []string
 }

@@ -1,0 +1,54 @@
+package control
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/record"
+	"github.com/faas-caravan/faas-caravan/provider/spec"
+)
+
+// watchdogLinger replaces the watchdog's wait between SIGTERM and closing its
+// port, which is as long as write_timeout. Routing has stopped before the signal.
+const watchdogLinger = "100ms"
+
+// workloadSpec is what the platform is asked to run, but for the registry login.
+func (c *Control) workloadSpec(id spec.ID, revision *record.Revision, w record.Workload) orchestrators.WorkloadSpec {
+	s, watchdog := revision.Spec, revision.Watchdog()
+
+	env := map[string]string{"OPENFAAS_NAME": id.Name, "OPENFAAS_NAMESPACE": id.Namespace}
+	if !watchdog.LingerSet {
+		env["healthcheck_interval"] = watchdogLinger
+	}
+	maps.Copy(env, s.Sent.Env)
+	if s.Sent.EnvProcess != "" {
+		env["fprocess"] = s.Sent.EnvProcess
+	}
+
+	labels := map[string]string{}
+	maps.Copy(labels, s.Sent.Labels)
+	for key, value := range s.Sent.Annotations {
+		labels["com.openfaas.annotations."+key] = value
+	}
+	labels["faas_function"], labels["com.openfaas.caravan.namespace"] = id.Name, id.Namespace
+
+	workload := orchestrators.WorkloadSpec{
+		ID: w.ID, Image: revision.Image.Reference, AlwaysPull: c.config.AlwaysPull && !revision.Image.Pinned,
+		Env: pairs(env), Labels: pairs(labels), Port: watchdog.Port, Secrets: w.Inputs.Secrets,
+		Constraints: s.Constraints, Limits: s.Limits, Requests: s.Requests, ReadOnlyRoot: s.Sent.ReadOnlyRoot,
+		Health: s.Probes.Health, StartGrace: revision.StartGrace(), StopGrace: w.CallLimit,
+	}
+	if !s.Probes.ReadyPathGiven {
+		workload.ChildPort = watchdog.ChildPort
+	}
+	return workload
+}
+
+func pairs(values map[string]string) []orchestrators.Pair {
+	var sorted []orchestrators.Pair
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		sorted = append(sorted, orchestrators.Pair{Key: key, Value: values[key]})
+	}
+	return sorted
+}
