@@ -41,12 +41,9 @@ type FunctionStatus struct {
 	History        []Revision       `json:"history,omitzero"`
 }
 
-// noAnnotations is never written to. It encodes as {}, which clients expect in place of null.
-var noAnnotations = map[string]string{}
-
 func newFunctionStatus(f report.Function) FunctionStatus {
 	sent := &f.Spec.Sent
-	status := FunctionStatus{
+	return FunctionStatus{
 		Name:                   f.ID.Name,
 		Namespace:              f.ID.Namespace,
 		Image:                  sent.Image,
@@ -54,8 +51,8 @@ func newFunctionStatus(f report.Function) FunctionStatus {
 		EnvVars:                sent.Env,
 		Constraints:            sent.Constraints,
 		Secrets:                sent.Secrets,
-		Labels:                 make(map[string]string, len(sent.Labels)+1),
-		Annotations:            sent.Annotations,
+		Labels:                 orEmpty(sent.Labels),
+		Annotations:            orEmpty(sent.Annotations),
 		Limits:                 sent.Limits,
 		Requests:               sent.Requests,
 		ReadOnlyRootFilesystem: sent.ReadOnlyRoot,
@@ -65,12 +62,14 @@ func newFunctionStatus(f report.Function) FunctionStatus {
 		AvailableReplicas:      f.AvailableReplicas,
 		Progress:               f.Progress,
 	}
-	maps.Copy(status.Labels, sent.Labels)
-	status.Labels[spec.NameLabel] = f.ID.Name
-	if status.Annotations == nil {
-		status.Annotations = noAnnotations
+}
+
+// orEmpty gives clients the {} that they expect in place of null.
+func orEmpty(pairs map[string]string) map[string]string {
+	if pairs == nil {
+		return map[string]string{}
 	}
-	return status
+	return pairs
 }
 
 func (a *API) listFunctions(_ context.Context, r *request) error {
@@ -113,6 +112,9 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 		return err
 	}
 	status := newFunctionStatus(f)
+	// Clients expect this label here. In the list, `faas-cli diff` would show it as drift.
+	status.Labels = maps.Clone(status.Labels)
+	status.Labels[spec.NameLabel] = id.Name
 	if withReplicas {
 		replicas, err := a.config.Control.Replicas(ctx, id)
 		if err != nil {

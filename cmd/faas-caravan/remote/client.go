@@ -1,0 +1,131 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/api"
+	"github.com/faas-caravan/faas-caravan/provider/spec"
+)
+
+const (
+	requestTimeout = 20 * time.Second
+	maxErrorBytes  = 1024
+)
+
+type client struct {
+	gateway       *url.URL
+	authorization string
+	http          *http.Client
+}
+
+// outage is a failure that may pass, as when the provider restarts.
+type outage struct {
+	error
+	// answered says that something is at the gateway's address.
+	answered bool
+}
+
+// function reads one function's status, with the named extras: "replicas", "history".
+func (c *client) function(ctx context.Context, id spec.ID, extras ...string) (api.FunctionStatus, error) {
+	query := url.Values{"namespace": {id.Namespace}}
+	for _, extra := range extras {
+		query.Set(extra, "1")
+	}
+	status, err := call[api.FunctionStatus](ctx, c, http.MethodGet, "function/"+id.Name, query, nil)
+	if err == nil && status.Rollout.State == "" {
+		err = c.stranger()
+	}
+	return status, err
+}
+
+func (c *client) functions(ctx context.Context, namespace string) ([]api.FunctionStatus, error) {
+	return call[[]api.FunctionStatus](ctx, c, http.MethodGet, "function/"+api.EveryFunction, url.Values{"namespace": {namespace}}, nil)
+}
+
+func (c *client) namespaces(ctx context.Context) ([]string, error) {
+	return call[[]string](ctx, c, http.MethodGet, "namespaces", nil, nil)
+}
+
+func (c *client) undo(ctx context.Context, id spec.ID, to int) (api.Undone, error) {
+	body, err := json.Marshal(struct {
+		Service   string   `json:"service"`
+		Namespace string   `json:"namespace"`
+		Undo      api.Undo `json:"undo"`
+	}{id.Name, id.Namespace, api.Undo{To: to}})
+	if err != nil {
+		return api.Undone{}, err
+	}
+	return call[api.Undone](ctx, c, http.MethodPut, "functions", nil, body)
+}
+
+func call[T any](ctx context.Context, c *client, method, route string, query url.Values, body []byte) (answer T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	target := c.gateway.JoinPath("system", route)
+	target.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	if err != nil {
+		return answer, err
+	}
+	if c.authorization != "" {
+		request.Header.Set("Authorization", c.authorization)
+	}
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+
+	response, err := c.http.Do(request)
+	if err != nil {
+		return answer, c.unreachable(errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
+		return answer, c.refused(response)
+	}
+	data, err := io.ReadAll(response.Body)
+	if err != nil {
+		return answer, c.unreachable(err)
+	}
+	if json.Unmarshal(data, &answer) != nil {
+		return answer, c.stranger()
+	}
+	return answer, nil
+}
+
+func (c *client) unreachable(cause error) error {
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](cause); ok {
+		return fmt.Errorf("%s: %s: name its CA in SSL_CERT_FILE, or pass --tls-no-verify", c.gateway.Redacted(), printable(untrusted.Err.Error()))
+	}
+	return outage{error: fmt.Errorf("cannot reach %s (set with --gateway or OPENFAAS_URL): %s", c.gateway.Redacted(), printable(cause.Error()))}
+}
+
+func (c *client) refused(response *http.Response) error {
+	// The status alone still says enough if the body cannot be read.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
+	text, gateway := printable(strings.TrimSpace(string(body))), c.gateway.Redacted()
+	switch status := response.StatusCode; {
+	case status == http.StatusUnauthorized:
+		return fmt.Errorf("%s needs a valid login: run `faas-cli login --gateway %[1]s`", gateway)
+	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
+		return outage{fmt.Errorf("%s answered %d: %s", gateway, status, cmp.Or(text, "it cannot reach the provider")), true}
+	case status < http.StatusBadRequest:
+		return fmt.Errorf("%s answered %d, pointing to %q: give that gateway's address", gateway, status, response.Header.Get("Location"))
+	default:
+		return errors.New(cmp.Or(text, fmt.Sprintf("%s answered %d", gateway, status)))
+	}
+}
+
+func (c *client) stranger() error {
+	return fmt.Errorf("%s does not answer as an OpenFaaS gateway with faas-caravan behind it: check the address", c.gateway.Redacted())
+}

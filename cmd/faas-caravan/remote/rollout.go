@@ -1,0 +1,208 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/api"
+	"github.com/faas-caravan/faas-caravan/provider/report"
+	"github.com/faas-caravan/faas-caravan/provider/spec"
+)
+
+const rolloutInterval = 200 * time.Millisecond
+
+// Rollout groups its commands. It has no Run, which kong would call after theirs.
+type Rollout struct {
+	Status  RolloutStatus  `cmd:"" help:"Wait for a function's rollout, and fail if it does."`
+	History RolloutHistory `cmd:"" help:"List a function's revisions and what changed in each."`
+	Undo    RolloutUndo    `cmd:"" help:"Return a function to an earlier revision."`
+}
+
+// Help implements kong.HelpProvider.
+func (*Rollout) Help() string {
+	return "Example:\n\n  faas-cli deploy && faas-caravan rollout status resize"
+}
+
+// Function is the argument and flags of a command about one function.
+type Function struct {
+	Name string `arg:"" help:"The function, as NAME or NAME.NAMESPACE."`
+	Connection
+}
+
+func (f Function) connect() (*client, spec.ID, error) {
+	if f.Name == "" {
+		return nil, spec.ID{}, errors.New("the function's name is empty")
+	}
+	return f.Connection.connect(f.Name)
+}
+
+// RolloutStatus is `rollout status`.
+type RolloutStatus struct {
+	Function
+	Timeout string `placeholder:"DURATION" help:"Fail after this long, such as 90s or 5m. Default: wait until the rollout ends."`
+}
+
+// Help implements kong.HelpProvider.
+func (*RolloutStatus) Help() string {
+	return "Exits 0 once the newest revision has replaced the others. If its rollout fails, prints why and exits 1.\n\n" +
+		"Example:\n\n  faas-cli deploy && faas-caravan rollout status resize --timeout 5m"
+}
+
+// Run waits for the newest revision's rollout to end.
+func (c *RolloutStatus) Run(ctx context.Context) error { return c.run(ctx, newScreen()) }
+
+func (c *RolloutStatus) run(ctx context.Context, out *screen) error {
+	gateway, id, err := c.connect()
+	if err != nil {
+		return err
+	}
+	timeout, err := spec.ParseDuration(cmp.Or(c.Timeout, "0"))
+	if err != nil {
+		return fmt.Errorf("--timeout: %w", err)
+	}
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%s: the rollout has not ended after %v; it goes on", id, timeout))
+		defer cancel()
+	}
+	return poll(ctx, rolloutInterval, out, func() (bool, error) {
+		f, err := gateway.function(ctx, id)
+		if err != nil {
+			return false, err
+		}
+		switch stateOf(f) {
+		case report.Complete:
+			out.finish(fmt.Sprintf("%s: revision %d is rolled out, %s\n", id, f.Revision, availability(f)))
+			return true, nil
+		case report.Failed:
+			out.finish("")
+			return true, fmt.Errorf("%s: revision %d failed: %s; %s", id, f.Revision, printable(f.Rollout.Reason), serving(f))
+		default:
+			out.show(printable(fmt.Sprintf("%s: revision %d: %s", id, f.Revision, progress(f))) + "\n")
+			return false, nil
+		}
+	})
+}
+
+// stateOf does not take an earlier revision's outcome for the newest one's.
+func stateOf(f api.FunctionStatus) report.RolloutState {
+	if f.ObservedRevision < f.Revision {
+		return report.Progressing
+	}
+	return f.Rollout.State
+}
+
+func progress(f api.FunctionStatus) string {
+	if f.ObservedRevision < f.Revision {
+		return "accepted"
+	}
+	// At zero, one replica runs to prove the revision.
+	text := fmt.Sprintf("%d of %d updated, %d available (%s)", f.UpdatedReplicas, max(f.Replicas, 1), f.AvailableReplicas, f.Rollout.Strategy)
+	if reason := cmp.Or(f.Rollout.Reason, f.Reason); reason != "" {
+		text += ": " + reason
+	}
+	return text
+}
+
+func availability(f api.FunctionStatus) string {
+	if f.Replicas == 0 {
+		return "asleep"
+	}
+	return fmt.Sprintf("%d of %d available", f.AvailableReplicas, f.Replicas)
+}
+
+func serving(f api.FunctionStatus) string {
+	if f.Rollout.ServingRevision == 0 {
+		return "there is none to go back to, so it keeps trying"
+	}
+	return fmt.Sprintf("revision %d is serving", f.Rollout.ServingRevision)
+}
+
+// RolloutHistory is `rollout history`.
+type RolloutHistory struct {
+	Function
+	JSON bool `name:"json" help:"Print JSON."`
+}
+
+// Help implements kong.HelpProvider.
+func (*RolloutHistory) Help() string {
+	return "Example:\n\n  faas-caravan rollout history resize"
+}
+
+// Run lists the revisions, oldest first.
+func (c *RolloutHistory) Run(ctx context.Context) error { return c.run(ctx, newScreen()) }
+
+func (c *RolloutHistory) run(ctx context.Context, out *screen) error {
+	gateway, id, err := c.connect()
+	if err != nil {
+		return err
+	}
+	f, err := gateway.function(ctx, id, "history")
+	if err != nil {
+		return err
+	}
+	text := historyTable(f).String()
+	if c.JSON {
+		text, err = printableJSON(f.History, true)
+	}
+	out.finish(text)
+	return err
+}
+
+func historyTable(f api.FunctionStatus) (t table) {
+	t.add("REVISION", "AGE", "STATE", "CHANGES")
+	for _, r := range f.History {
+		state, notes := "replaced", r.Changes
+		if len(notes) == 0 {
+			notes = []string{"image: " + r.Image}
+		}
+		if r.UndoOf != 0 {
+			notes = append([]string{fmt.Sprintf("undo to revision %d", r.UndoOf)}, notes...)
+		}
+		switch {
+		case r.Revision == f.Rollout.ServingRevision:
+			state = "serving"
+		case r.Failure != "":
+			state, notes = "failed", append(notes, "failure: "+r.Failure)
+		case r.Revision == f.Revision:
+			state = string(stateOf(f))
+		}
+		t.add(strconv.Itoa(r.Revision), age(r.CreatedAt), state, notes[0])
+		for _, note := range notes[1:] {
+			t.add("", "", "", note)
+		}
+	}
+	return t
+}
+
+// RolloutUndo is `rollout undo`.
+type RolloutUndo struct {
+	Function
+	To int `placeholder:"N" help:"The revision, from rollout history. Default: the previous good one."`
+}
+
+// Help implements kong.HelpProvider.
+func (*RolloutUndo) Help() string {
+	return "The old spec and image are rolled out as a new revision, with today's secrets. It does not wait: rollout status does.\n\n" +
+		"Example:\n\n  faas-caravan rollout undo resize --to 3"
+}
+
+// Run asks for the earlier revision.
+func (c *RolloutUndo) Run(ctx context.Context) error { return c.run(ctx, newScreen()) }
+
+func (c *RolloutUndo) run(ctx context.Context, out *screen) error {
+	gateway, id, err := c.connect()
+	if err != nil {
+		return err
+	}
+	undone, err := gateway.undo(ctx, id, c.To)
+	if err != nil {
+		return err
+	}
+	out.finish(fmt.Sprintf("%s: returning to revision %d; wait for it with: faas-caravan rollout status %[1]s\n", id, undone.Restored))
+	return nil
+}

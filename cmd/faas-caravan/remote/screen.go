@@ -1,0 +1,88 @@
+package remote
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+)
+
+// screen shows a frame that changes. On a terminal each frame replaces the
+// last. Elsewhere each one that differs is added as plain lines.
+type screen struct {
+	out, errOut io.Writer
+	// size is nil unless out is a terminal.
+	size func() (width, height int, err error)
+
+	frame, warning string
+	// drawn is how many of the terminal's lines the next frame replaces.
+	drawn int
+}
+
+func newScreen() *screen {
+	s := &screen{out: os.Stdout, errOut: os.Stderr}
+	if fd := int(os.Stdout.Fd()); term.IsTerminal(fd) && os.Getenv("TERM") != "dumb" {
+		s.size = func() (int, int, error) { return term.GetSize(fd) }
+	}
+	return s
+}
+
+// show takes whole lines, which must already be printable.
+func (s *screen) show(frame string) {
+	changed := frame != s.frame
+	s.frame, s.warning = frame, ""
+	if s.size != nil {
+		s.draw(frame)
+	} else if changed {
+		fmt.Fprint(s.out, frame)
+	}
+}
+
+// warn shows a line with the frame, until the next frame.
+func (s *screen) warn(warning string) {
+	changed := warning != s.warning
+	s.warning = warning
+	if s.size != nil {
+		s.draw(warning + "\n" + s.frame)
+	} else if changed {
+		fmt.Fprintln(s.errOut, warning)
+	}
+}
+
+// finish replaces the frame with text that stays, however long it is.
+func (s *screen) finish(text string) {
+	if s.drawn > 0 {
+		s.draw("")
+	}
+	fmt.Fprint(s.out, text)
+}
+
+// draw cuts the frame to the terminal, since a line that wrapped or scrolled could not be replaced.
+func (s *screen) draw(frame string) {
+	const wrapOff, wrapOn, clearLine, clearBelow = "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"
+	width, height, err := s.size()
+	if err != nil || width < 10 || height < 3 {
+		width, height = 80, 24
+	}
+	lines := strings.Split(frame, "\n")
+	lines = lines[:len(lines)-1]
+	if fit := height - 2; len(lines) > fit+1 {
+		lines = append(lines[:fit], fmt.Sprintf("(%d more lines)", len(lines)-fit))
+	}
+
+	var b strings.Builder
+	if s.drawn > 0 {
+		fmt.Fprintf(&b, "\r\x1b[%dA", s.drawn)
+	}
+	b.WriteString(wrapOff)
+	for _, line := range lines {
+		if runes := []rune(line); len(runes) >= width {
+			line = string(runes[:width-4]) + "..."
+		}
+		b.WriteString(line + clearLine + "\n")
+	}
+	fmt.Fprint(s.out, b.String()+wrapOn+clearBelow)
+	s.drawn = len(lines)
+}

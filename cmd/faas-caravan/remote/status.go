@@ -1,0 +1,158 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/api"
+	"github.com/faas-caravan/faas-caravan/provider/report"
+	"github.com/faas-caravan/faas-caravan/provider/spec"
+)
+
+const watchInterval = time.Second
+
+// Status is `status`.
+type Status struct {
+	Name string `arg:"" optional:"" help:"A function, as NAME or NAME.NAMESPACE, to show with its replicas."`
+	Connection
+	AllNamespaces bool `short:"A" help:"List the functions of every namespace."`
+	Watch         bool `short:"w" help:"Keep it up to date until interrupted."`
+	JSON          bool `name:"json" help:"Print JSON. With --watch, one line for each change."`
+}
+
+// Help implements kong.HelpProvider.
+func (*Status) Help() string {
+	return "Examples:\n\n  faas-caravan status\n  faas-caravan status resize --watch"
+}
+
+// Run shows every function, or one with its replicas.
+func (c *Status) Run(ctx context.Context) error { return c.run(ctx, newScreen()) }
+
+func (c *Status) run(ctx context.Context, out *screen) error {
+	if c.AllNamespaces && c.Name+c.Namespace != "" {
+		return errors.New("--all-namespaces lists every function: leave out the name and --namespace")
+	}
+	gateway, id, err := c.connect(c.Name)
+	if err != nil {
+		return err
+	}
+	render := c.renderOne
+	if c.Name == "" {
+		render = c.renderList
+	}
+	if !c.Watch {
+		frame, err := render(ctx, gateway, id)
+		out.finish(frame)
+		return err
+	}
+	if c.JSON {
+		out.size = nil
+	}
+	err = poll(ctx, watchInterval, out, func() (bool, error) {
+		frame, err := render(ctx, gateway, id)
+		if err == nil {
+			out.show(frame)
+		}
+		return false, err
+	})
+	if ctx.Err() != nil {
+		return nil // An interrupt is how a watch ends.
+	}
+	return err
+}
+
+func (c *Status) renderList(ctx context.Context, gateway *client, in spec.ID) (string, error) {
+	namespaces := []string{in.Namespace}
+	if c.AllNamespaces {
+		var err error
+		if namespaces, err = gateway.namespaces(ctx); err != nil {
+			return "", err
+		}
+	}
+	functions := []api.FunctionStatus{}
+	for _, namespace := range namespaces {
+		found, err := gateway.functions(ctx, namespace)
+		if err != nil {
+			return "", err
+		}
+		functions = append(functions, found...)
+	}
+	switch {
+	case c.JSON:
+		return printableJSON(functions, !c.Watch)
+	case len(functions) > 0:
+		return functionTable(functions).String(), nil
+	case c.AllNamespaces:
+		return "There are no functions.\n", nil
+	}
+	return fmt.Sprintf("There are no functions in %s.\n", in.Namespace), nil
+}
+
+func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (string, error) {
+	f, err := gateway.function(ctx, id, "replicas")
+	switch {
+	case err != nil:
+		return "", err
+	case c.JSON:
+		return printableJSON(f, !c.Watch)
+	case len(f.ReplicaDetails) == 0:
+		return summaryTable(f).String(), nil
+	}
+	return summaryTable(f).String() + "\n" + replicaTable(f.ReplicaDetails).String(), nil
+}
+
+func nameOf(f api.FunctionStatus) string {
+	return spec.ID{Name: f.Name, Namespace: f.Namespace}.String()
+}
+
+func functionTable(functions []api.FunctionStatus) (t table) {
+	t.add("NAME", "AVAILABLE", "REVISION", "ROLLOUT", "IN FLIGHT", "HELD", "NOTE")
+	for _, f := range functions {
+		note := cmp.Or(f.Rollout.Reason, f.Reason)
+		if note == "" && f.Replicas == 0 {
+			note = "asleep"
+		}
+		t.add(nameOf(f), fmt.Sprintf("%d/%d", f.AvailableReplicas, f.Replicas), strconv.Itoa(f.Revision), string(stateOf(f)),
+			strconv.Itoa(f.InFlight), strconv.Itoa(f.Held), note)
+	}
+	return t
+}
+
+func summaryTable(f api.FunctionStatus) (t table) {
+	t.add("Function:", nameOf(f))
+	t.add("Image:", f.Image)
+	t.add("Pinned to:", cmp.Or(f.PinnedImage, "nothing: "+f.ImageNote))
+	t.add("Revision:", strconv.Itoa(f.Revision))
+	switch state := stateOf(f); state {
+	case report.Progressing:
+		t.add("Rollout:", progress(f))
+	case report.Failed:
+		t.add("Rollout:", "failed: "+f.Rollout.Reason+"; "+serving(f))
+	default:
+		t.add("Rollout:", string(state))
+	}
+	replicas := availability(f)
+	if f.Reason != "" {
+		replicas += ": " + f.Reason
+	}
+	t.add("Replicas:", replicas)
+	t.add("Calls:", fmt.Sprintf("%d in flight, %d held, %d in all", f.InFlight, f.Held, f.InvocationCount))
+	return t
+}
+
+func replicaTable(replicas []report.Replica) (t table) {
+	t.add("REPLICA", "REVISION", "NODE", "AGE", "IN FLIGHT", "STATE")
+	for _, r := range replicas {
+		state := cmp.Or(r.Reason, "not available")
+		if r.Available {
+			state = "available"
+		}
+		// Both platforms' own commands take the start of an ID, and so does `faas-cli logs --instance`.
+		t.add(fmt.Sprintf("%.12s", r.ID), strconv.Itoa(r.Revision), cmp.Or(r.Node, "-"), age(r.CreatedAt), strconv.Itoa(r.InFlight), state)
+	}
+	return t
+}
