@@ -1,0 +1,185 @@
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+const (
+	oldestMajor, oldestMinor = 1, 6
+	// An image should outlast a night's sleep, and a stop the provider's default write_timeout.
+	wantedImageDelay  = 12 * time.Hour
+	wantedKillTimeout = 5 * time.Minute
+
+	imageCheck = "image clean-up"
+	imageFix   = `on each client, set plugin "docker" { config { gc { image_delay = "24h" } } }`
+	killCheck  = "max_kill_timeout"
+	killFix    = `on each client, set client { max_kill_timeout = "5m" }, or the longest write_timeout of any function`
+)
+
+func passed(check, detail string) orchestrators.Finding {
+	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityOK, Detail: detail}
+}
+
+func warning(check, detail, fix string) orchestrators.Finding {
+	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityWarning, Detail: detail, Fix: fix}
+}
+
+func failure(check, detail, fix string) orchestrators.Finding {
+	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityError, Detail: detail, Fix: fix}
+}
+
+// Examine implements [orchestrators.Driver].
+func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
+	if err := d.checkLeader(ctx); err != nil {
+		return []orchestrators.Finding{failure("connection", err.Error(), "check NOMAD_ADDR and the TLS settings, and that most servers are up: nomad server members")}
+	}
+	findings := []orchestrators.Finding{passed("connection", "Nomad answers at "+d.address+" and has a leader"), d.examineAccess(ctx)}
+	nodes, err := d.listNodes(ctx)
+	if err != nil {
+		return append(findings, failure("clients", err.Error(), "join a client that has Docker, and give the token node:read"))
+	}
+	nodes = slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool { return node.Status != api.NodeStatusReady })
+	findings = append(findings, examineDocker(nodes))
+	if len(nodes) > 0 {
+		findings = append(findings, examineVersions(nodes))
+	}
+	return append(append(findings, d.examineOversubscription(ctx)), d.examineClientSettings(ctx)...)
+}
+
+func (d *Driver) examineAccess(ctx context.Context) orchestrators.Finding {
+	const check = "ACL capabilities"
+	var lacking []string
+	for _, access := range slices.Concat(d.readAccess(), d.writeAccess()) {
+		switch err := access.try(ctx); {
+		case refused(err):
+			lacking = append(lacking, access.capability)
+		case err != nil:
+			return failure(check, d.explainAccess(access, err).Error(), "check NOMAD_NAMESPACE and the servers' logs")
+		}
+	}
+	if len(lacking) > 0 {
+		return failure(check, "the token is refused "+strings.Join(lacking, "; "), tokenFix)
+	}
+	// Only a running allocation's node can say whether its files may be read.
+	running, _ := d.listAllocations(ctx, nil, api.AllocClientStatusComplete, api.AllocClientStatusFailed, api.AllocClientStatusPending)
+	if len(running) > 0 {
+		if _, err := (allocationFiles{d.logs, running[0].ID}).list(ctx); err != nil {
+			return warning(check, err.Error(), "logs need read-fs: "+tokenFix)
+		}
+	}
+	return passed(check, fmt.Sprintf("the token may manage jobs and variables in namespace %q", d.namespace))
+}
+
+func examineDocker(nodes []*api.NodeListStub) orchestrators.Finding {
+	const check, fix = "Docker driver", "start Docker on each client, and see what Nomad says of it: nomad node status -verbose NODE"
+	var unfit []string
+	for _, node := range nodes {
+		switch docker := node.Drivers["docker"]; {
+		case docker == nil || !docker.Detected:
+			unfit = append(unfit, node.Name+" has no Docker")
+		case !docker.Healthy:
+			unfit = append(unfit, node.Name+": "+oneLine(docker.HealthDescription))
+		case node.SchedulingEligibility != api.NodeSchedulingEligible:
+			unfit = append(unfit, node.Name+" is ineligible")
+		}
+	}
+	switch len(unfit) {
+	case len(nodes):
+		return failure(check, strings.Join(append([]string{"no client that is up can run a function"}, unfit...), "; "), fix)
+	case 0:
+		return passed(check, fmt.Sprintf("healthy on every client that is up (%d)", len(nodes)))
+	}
+	return warning(check, strings.Join(unfit, "; "), fix)
+}
+
+func examineVersions(nodes []*api.NodeListStub) orchestrators.Finding {
+	var versions []string
+	for _, node := range nodes {
+		var major, minor int
+		_, err := fmt.Sscanf(node.Version, "%d.%d", &major, &minor)
+		if err == nil && cmp.Or(cmp.Compare(major, oldestMajor), cmp.Compare(minor, oldestMinor)) < 0 {
+			return failure("versions", node.Name+" runs Nomad "+node.Version, fmt.Sprintf("upgrade to Nomad %d.%d or later", oldestMajor, oldestMinor))
+		}
+		versions = append(versions, node.Version)
+	}
+	slices.Sort(versions)
+	return passed("versions", "the clients run Nomad "+strings.Join(slices.Compact(versions), ", "))
+}
+
+func (d *Driver) examineOversubscription(ctx context.Context) orchestrators.Finding {
+	const check = "memory oversubscription"
+	switch on, err := d.oversubscribed(ctx); {
+	case err != nil:
+		return warning(check, err.Error(), "try again")
+	case on:
+		return passed(check, "on: a function reserves its memory request, and may grow to its limit")
+	}
+	return warning(check, limitIsReserved, "to reserve only requests, give the token operator:read and run: nomad operator scheduler set-config -memory-oversubscription=true")
+}
+
+// agentSettings is the part of an agent's configuration that bears on functions.
+type agentSettings struct {
+	Client struct {
+		Enabled        bool
+		MaxKillTimeout string
+	}
+	Plugins []struct {
+		Name   string
+		Config struct {
+			GC []struct {
+				Image      *bool
+				ImageDelay string `json:"image_delay"`
+			}
+		}
+	}
+}
+
+// examineClientSettings reads the one agent at NOMAD_ADDR: no other's configuration is in the API.
+func (d *Driver) examineClientSettings(ctx context.Context) []orchestrators.Finding {
+	agent, err := get[struct{ Config agentSettings }](ctx, d.reads, "/v1/agent/self", nil)
+	if err != nil || !agent.Config.Client.Enabled {
+		const unseen = "not checked, which needs NOMAD_ADDR to name a client and the token to have agent:read; by default "
+		return []orchestrators.Finding{
+			warning(imageCheck, unseen+"an image is deleted after 3m unused, so a later wake waits for a pull", imageFix),
+			warning(killCheck, unseen+"a stopping function is killed after 30s, whatever its write_timeout", killFix),
+		}
+	}
+	return []orchestrators.Finding{agent.Config.examineImageDelay(), agent.Config.examineKillTimeout()}
+}
+
+func (s agentSettings) examineImageDelay() orchestrators.Finding {
+	delay := "3m"
+	for _, plugin := range s.Plugins {
+		if plugin.Name != "docker" {
+			continue
+		}
+		for _, gc := range plugin.Config.GC {
+			if gc.Image != nil && !*gc.Image {
+				return passed(imageCheck, "this client keeps unused images")
+			}
+			delay = cmp.Or(gc.ImageDelay, delay)
+		}
+	}
+	detail := "this client deletes an image after " + delay + " unused"
+	if parsed, _ := time.ParseDuration(delay); parsed < wantedImageDelay {
+		return warning(imageCheck, detail+", so a later wake waits for a pull", imageFix)
+	}
+	return passed(imageCheck, detail)
+}
+
+func (s agentSettings) examineKillTimeout() orchestrators.Finding {
+	detail := "this client kills a stopping function after at most " + s.Client.MaxKillTimeout
+	if parsed, _ := time.ParseDuration(s.Client.MaxKillTimeout); parsed < wantedKillTimeout {
+		return warning(killCheck, detail, killFix)
+	}
+	return passed(killCheck, detail)
+}

@@ -1,0 +1,124 @@
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// allocation is a listed allocation, with a field that the SDK leaves out.
+type allocation struct {
+	api.AllocationListStub
+	DesiredTransition api.DesiredTransition
+}
+
+// listAllocations returns the owners' allocations, oldest first, but for those
+// with one of the given statuses and those whose node is down. Nomad marks
+// those lost in the evaluation that follows the node's last missed heartbeat.
+func (d *Driver) listAllocations(ctx context.Context, owners []orchestrators.Owner, except ...string) ([]allocation, error) {
+	var terms []string
+	for _, status := range except {
+		terms = append(terms, fmt.Sprintf("ClientStatus != %q", status))
+	}
+	terms = append(terms, d.ownedBy("JobID", owners))
+	options := &api.QueryOptions{Filter: strings.Join(terms, " and "), Params: map[string]string{"resources": "true"}}
+	allocations, err := get[[]allocation](ctx, d.reads, "/v1/allocations", options)
+	return slices.DeleteFunc(allocations, func(a allocation) bool {
+		return a.TaskGroup != d.groupName() || a.nodeDown()
+	}), classify("list allocations", err)
+}
+
+// describeReplicas fills in what a workload's allocations say of it.
+func describeReplicas(w *orchestrators.Workload, allocations []allocation) {
+	var latest int64
+	failures := make(map[int]int)
+	for _, a := range allocations {
+		past := readHistory(a.task())
+		if past.fault != nil && past.faultTime >= latest {
+			w.LastFailure, latest = past.fault, past.faultTime
+		}
+		failures[a.slot()] += past.failures
+		w.Failures = max(w.Failures, failures[a.slot()])
+		if !a.ended() {
+			w.Replicas = append(w.Replicas, a.replica(past))
+		}
+	}
+	slices.SortStableFunc(w.Replicas, func(a, b orchestrators.Replica) int { return cmp.Compare(a.Slot, b.Slot) })
+}
+
+func (a allocation) replica(past history) orchestrators.Replica {
+	replica := orchestrators.Replica{
+		ID:        orchestrators.ReplicaID(a.ID),
+		Slot:      a.slot(),
+		NodeID:    a.NodeID,
+		NodeName:  a.NodeName,
+		Addr:      a.address(callPort),
+		ChildAddr: a.address(childPort),
+		CreatedAt: time.Unix(0, a.CreateTime),
+		StartedAt: a.task().StartedAt,
+		Pulled:    past.pulled,
+	}
+	task := a.task()
+	switch {
+	case a.DesiredStatus != api.AllocDesiredStatusRun || a.DesiredTransition.ShouldMigrate() || past.killed || task.State == "dead":
+		replica.State = orchestrators.Stopping
+	case !replica.Addr.IsValid():
+		replica.State = orchestrators.Pending
+	case past.pulling:
+		replica.State = orchestrators.Pulling
+	case past.interrupted:
+		replica.State = orchestrators.Starting
+	case task.State == "running":
+		replica.State = orchestrators.Running
+	case task.Restarts > 0:
+		replica.State = orchestrators.Starting
+	default:
+		replica.State = orchestrators.Launched
+	}
+	return replica
+}
+
+// task returns the state of the one task, which is empty until its node reports.
+func (a allocation) task() *api.TaskState {
+	return cmp.Or(a.TaskStates[taskName], &api.TaskState{})
+}
+
+func (a allocation) ended() bool {
+	return a.ClientStatus != api.AllocClientStatusPending && a.ClientStatus != api.AllocClientStatusRunning
+}
+
+func (a allocation) nodeDown() bool {
+	return a.ClientStatus == api.AllocClientStatusLost || a.ClientStatus == api.AllocClientStatusUnknown
+}
+
+// slot reads the index from a name of the form job.group[index].
+func (a allocation) slot() int {
+	index, _ := strconv.Atoi(strings.TrimSuffix(a.Name[strings.LastIndexByte(a.Name, '[')+1:], "]"))
+	return index
+}
+
+func (a allocation) address(label string) netip.AddrPort {
+	if a.AllocatedResources == nil {
+		return netip.AddrPort{}
+	}
+	for _, port := range a.AllocatedResources.Shared.Ports {
+		if host, err := netip.ParseAddr(port.HostIP); err == nil && port.Label == label {
+			return netip.AddrPortFrom(host, uint16(port.Value))
+		}
+	}
+	return netip.AddrPort{}
+}
+
+// wanted returns the replicas that are not stopping.
+func wanted(replicas []orchestrators.Replica) []orchestrators.Replica {
+	return slices.DeleteFunc(slices.Clone(replicas), func(r orchestrators.Replica) bool { return r.State == orchestrators.Stopping })
+}

@@ -1,0 +1,86 @@
+package nomad
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+const (
+	minMemoryMB = 10
+	// minMilliCPULimit is the kernel's least quota: 1 ms in every 100.
+	minMilliCPULimit = 10
+
+	limitIsReserved = "memory oversubscription is off, or the token may not read that setting: a function reserves its whole memory limit"
+)
+
+// size is a task's resources in Nomad's units.
+type size struct {
+	// memoryMB is reserved, and is also the limit unless memoryMaxMB is above it.
+	memoryMB, memoryMaxMB int
+	// mhz is reserved, and is also the limit if cpuLimited.
+	mhz        int
+	cpuLimited bool
+}
+
+// measure returns the size of a replica of spec, and the nodes that it was derived from.
+func (d *Driver) measure(ctx context.Context, spec orchestrators.WorkloadSpec) (size, []*api.NodeListStub, error) {
+	nodes, err := d.listNodes(ctx)
+	if err != nil {
+		return size{}, nil, err
+	}
+	oversubscribed := false
+	if spec.Requests.MemoryBytes > 0 {
+		if oversubscribed, err = d.oversubscribed(ctx); err != nil {
+			return size{}, nil, err
+		}
+	}
+	return sizeOf(spec, d.config.DefaultSize, nodes, oversubscribed), nodes, nil
+}
+
+func sizeOf(spec orchestrators.WorkloadSpec, fallback orchestrators.Resources, nodes []*api.NodeListStub, oversubscribed bool) size {
+	// Nomad always limits memory. A small request alone must not become a small limit.
+	limit := cmp.Or(spec.Limits.MemoryBytes, max(spec.Requests.MemoryBytes, fallback.MemoryBytes))
+	result := size{memoryMB: megabytes(limit), mhz: 1, cpuLimited: spec.Limits.MilliCPU > 0}
+	if request := megabytes(spec.Requests.MemoryBytes); oversubscribed && spec.Requests.MemoryBytes > 0 && request < result.memoryMB {
+		result.memoryMB, result.memoryMaxMB = request, result.memoryMB
+	}
+
+	milliCPU := cmp.Or(spec.Requests.MilliCPU, fallback.MilliCPU)
+	if result.cpuLimited {
+		milliCPU = max(spec.Limits.MilliCPU, minMilliCPULimit)
+	}
+	// A task's quota is its share of the node's MHz, so the fastest cores need the most.
+	for _, node := range nodes {
+		if node.NodeResources != nil {
+			cpu := node.NodeResources.Cpu
+			result.mhz = max(result.mhz, divideUp(milliCPU*cpu.CpuShares, 1000*max(1, int64(cpu.TotalCpuCores))))
+		}
+	}
+	return result
+}
+
+func megabytes(bytes int64) int { return max(minMemoryMB, divideUp(bytes, 1<<20)) }
+
+func divideUp(a, b int64) int { return int((a + b - 1) / b) }
+
+// listNodes returns at least one node.
+func (d *Driver) listNodes(ctx context.Context) ([]*api.NodeListStub, error) {
+	nodes, err := get[[]*api.NodeListStub](ctx, d.reads, "/v1/nodes", &api.QueryOptions{Params: map[string]string{"resources": "true"}})
+	if err == nil && len(nodes) == 0 {
+		return nil, orchestrators.Errorf(orchestrators.ErrUnavailable, "no client has joined the Nomad cluster at %s", d.address)
+	}
+	return nodes, classify("list nodes", err)
+}
+
+// oversubscribed reports whether a task is known to be allowed more memory than it reserves.
+func (d *Driver) oversubscribed(ctx context.Context) (bool, error) {
+	answer, err := get[api.SchedulerConfigurationResponse](ctx, d.reads, "/v1/operator/scheduler/configuration", nil)
+	if refused(err) {
+		return false, nil
+	}
+	return answer.SchedulerConfig != nil && answer.SchedulerConfig.MemoryOversubscriptionEnabled, classify("read the scheduler's settings", err)
+}

@@ -1,0 +1,159 @@
+package nomad
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+const (
+	// The busy directory is cheap to list, so its short wait is what finds a frozen server.
+	busyWait  = 5 * time.Second
+	quietWait = time.Minute
+	// answerTime is how late after its wait a server may answer.
+	answerTime = 8 * time.Second
+	// streamSilence is longer than the 30 s between the event stream's heartbeats.
+	streamSilence = 30*time.Second + answerTime
+
+	eventStream = "/v1/event/stream?topic=Job&topic=Allocation&topic=Evaluation&topic=Node"
+)
+
+var errSilent = errors.New("the event stream has gone silent")
+
+// event is the part of an event that says what it is about.
+type event struct {
+	Payload struct {
+		Job        *jobStub
+		Allocation *struct{ JobID, TaskGroup string }
+		Evaluation *struct{ JobID, Status string }
+		Node       *nodeState
+	}
+}
+
+type nodeState struct{ ID, Status, SchedulingEligibility string }
+
+// recordVersions is a listing of one directory of records.
+type recordVersions struct {
+	index    uint64
+	versions map[orchestrators.RecordKey]orchestrators.Version
+}
+
+// Watch implements [orchestrators.Driver].
+func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	group, ctx := errgroup.WithContext(ctx)
+	silence := time.AfterFunc(answerTime, func() { cancel(errSilent) })
+	defer silence.Stop()
+
+	// Nomad sends its first heartbeat, and so the headers, once it has subscribed.
+	stream, err := d.watches.Raw().Response(eventStream, new(api.QueryOptions).WithContext(ctx))
+	if err != nil {
+		return classify("watch events", err)
+	}
+	defer stream.Close()
+	silence.Reset(streamSilence)
+	quiet, err := d.awaitRecords(ctx, quietDirectory, 0, 0)
+	if err != nil {
+		return err
+	}
+	busy, err := d.awaitRecords(ctx, busyDirectory, 0, 0)
+	if err != nil {
+		return err
+	}
+	hint(orchestrators.Hint{Everything: true})
+
+	var one sync.Mutex
+	inTurn := func(h orchestrators.Hint) {
+		one.Lock()
+		defer one.Unlock()
+		hint(h)
+	}
+	group.Go(func() error { return d.followEvents(stream, silence, inTurn) })
+	group.Go(func() error { return d.followRecords(ctx, quietDirectory, quietWait, quiet, inTurn) })
+	group.Go(func() error { return d.followRecords(ctx, busyDirectory, busyWait, busy, inTurn) })
+	return group.Wait()
+}
+
+func (d *Driver) followEvents(stream io.Reader, silence *time.Timer, hint func(orchestrators.Hint)) error {
+	nodes := make(map[string]nodeState)
+	for decoder := json.NewDecoder(stream); ; {
+		var batch struct{ Events []event }
+		if err := decoder.Decode(&batch); err != nil {
+			return classify("watch events", err)
+		}
+		silence.Reset(streamSilence)
+		hinted := make(map[orchestrators.Owner]bool)
+		for _, e := range batch.Events {
+			if node := e.Payload.Node; node != nil && nodes[node.ID] != *node {
+				nodes[node.ID] = *node
+				hint(orchestrators.Hint{Everything: true})
+			}
+			if id, ok := d.workloadID(d.changedJob(e)); ok && !hinted[id.Owner()] {
+				hinted[id.Owner()] = true
+				hint(orchestrators.Hint{Owner: id.Owner()})
+			}
+		}
+	}
+}
+
+// changedJob returns the ID of the job whose workload an event may have changed, if any.
+func (d *Driver) changedJob(e event) string {
+	switch about := e.Payload; {
+	case about.Job != nil && d.marked(about.Job.Meta):
+		return about.Job.ID
+	case about.Allocation != nil && about.Allocation.TaskGroup == d.groupName():
+		return about.Allocation.JobID
+	case about.Evaluation != nil && about.Evaluation.Status == api.EvalStatusBlocked:
+		return about.Evaluation.JobID
+	}
+	return ""
+}
+
+// followRecords polls, because variables have no events.
+func (d *Driver) followRecords(ctx context.Context, directory string, wait time.Duration, last recordVersions, hint func(orchestrators.Hint)) error {
+	for {
+		next, err := d.awaitRecords(ctx, directory, last.index, wait)
+		if err != nil {
+			return err
+		}
+		for key, version := range next.versions {
+			if last.versions[key] != version {
+				hint(orchestrators.Hint{Record: key, Version: version})
+			}
+		}
+		for key := range last.versions {
+			if next.versions[key] == 0 {
+				hint(orchestrators.Hint{Record: key})
+			}
+		}
+		last = next
+	}
+}
+
+// awaitRecords lists a directory once it has changed since index, or wait has passed.
+func (d *Driver) awaitRecords(ctx context.Context, directory string, index uint64, wait time.Duration) (recordVersions, error) {
+	// Nomad adds up to a sixteenth to a wait.
+	ctx, cancel := context.WithTimeout(ctx, wait+wait/16+answerTime)
+	defer cancel()
+	options := &api.QueryOptions{Prefix: d.variablePrefix() + directory, WaitIndex: index, WaitTime: wait}
+	variables, meta, err := d.watches.Variables().List(options.WithContext(ctx))
+	if err != nil {
+		return recordVersions{}, classify("watch records", err)
+	}
+	listing := recordVersions{index: max(meta.LastIndex, 1), versions: make(map[orchestrators.RecordKey]orchestrators.Version, len(variables))}
+	for _, variable := range variables {
+		if key, ok := d.recordKey(variable.Path); ok {
+			listing.versions[key] = orchestrators.Version(variable.ModifyIndex)
+		}
+	}
+	return listing, nil
+}

@@ -1,0 +1,196 @@
+package nomad
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// jobStub is the part of a listed job that the driver reads.
+type jobStub struct {
+	ID, Status     string
+	Stop           bool
+	JobModifyIndex uint64
+	Meta           map[string]string
+}
+
+// CreateWorkload implements [orchestrators.Workloads].
+func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.WorkloadSpec, count int) error {
+	if err := d.CheckWorkload(spec); err != nil {
+		return err
+	}
+	size, _, err := d.measure(ctx, spec)
+	if err != nil {
+		return err
+	}
+	if len(spec.Secrets) > 0 {
+		if err := d.copySecrets(ctx, spec); err != nil {
+			return err
+		}
+	}
+	return d.register(ctx, d.job(spec, size, count), 0)
+}
+
+// ScaleWorkload implements [orchestrators.Workloads]. It registers the job
+// again, because the scale endpoint cannot revive a stopped job, and in 1.6
+// takes no version.
+func (d *Driver) ScaleWorkload(ctx context.Context, id orchestrators.WorkloadID, version orchestrators.Version, count int) error {
+	job, err := d.readOwnJob(ctx, d.writes, id)
+	if err != nil {
+		return err
+	}
+	if *job.JobModifyIndex != uint64(version) {
+		return orchestrators.Errorf(orchestrators.ErrConflict, "job %s is at version %d, not %d", *job.ID, *job.JobModifyIndex, version)
+	}
+	job.Stop = new(false)
+	job.TaskGroups[0].Count = &count
+	return d.register(ctx, job, version)
+}
+
+// RemoveWorkload implements [orchestrators.Workloads].
+func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID) error {
+	_, err := d.readOwnJob(ctx, d.writes, id)
+	if err == nil {
+		options := &api.DeregisterOptions{Purge: true, NoShutdownDelay: true}
+		_, _, err = d.writes.Jobs().DeregisterOpts(d.jobID(id), options, writing(ctx))
+		err = classify("remove job "+d.jobID(id), err)
+	}
+	if ignoreNotFound(err) != nil {
+		return err
+	}
+	return d.removeCopy(ctx, d.jobID(id), func(time.Time) bool { return true })
+}
+
+func (d *Driver) register(ctx context.Context, job *api.Job, version orchestrators.Version) error {
+	options := &api.RegisterOptions{EnforceIndex: true, ModifyIndex: uint64(version)}
+	_, _, err := d.writes.Jobs().RegisterOpts(job, options, writing(ctx))
+	return classifySubmission("register job "+*job.ID, err)
+}
+
+func readJob(ctx context.Context, client *api.Client, jobID string) (*api.Job, error) {
+	job, err := get[*api.Job](ctx, client, "/v1/job/"+url.PathEscape(jobID), nil)
+	if says(err, "job not found") {
+		return nil, orchestrators.Errorf(orchestrators.ErrNotFound, "there is no job %s", jobID)
+	}
+	return job, classify("read job "+jobID, err)
+}
+
+func (d *Driver) readOwnJob(ctx context.Context, client *api.Client, id orchestrators.WorkloadID) (*api.Job, error) {
+	job, err := readJob(ctx, client, d.jobID(id))
+	if err == nil && !d.marked(job.Meta) {
+		return nil, orchestrators.Errorf(orchestrators.ErrNotFound, "job %s is not of this installation", d.jobID(id))
+	}
+	return job, err
+}
+
+// listJobs returns at least the owners' jobs, and perhaps others of like names.
+func (d *Driver) listJobs(ctx context.Context, owners []orchestrators.Owner) ([]jobStub, error) {
+	options := &api.QueryOptions{Prefix: d.jobPrefix(), Params: map[string]string{"meta": "true"}}
+	switch {
+	case len(owners) == 1:
+		options.Prefix += string(owners[0]) + "-"
+	case len(owners) > 1:
+		options.Filter = d.ownedBy("ID", owners)
+	}
+	jobs, err := get[[]jobStub](ctx, d.reads, "/v1/jobs", options)
+	return jobs, classify("list jobs", err)
+}
+
+// ListWorkloads implements [orchestrators.Workloads].
+func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owner) ([]orchestrators.Workload, error) {
+	var (
+		workloads   []orchestrators.Workload
+		allocations []allocation
+	)
+	group, both := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		workloads, err = d.listCounts(both, owners)
+		return err
+	})
+	group.Go(func() (err error) {
+		// Every sleep leaves complete allocations behind, and they say nothing of today's.
+		allocations, err = d.listAllocations(both, owners, api.AllocClientStatusComplete)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+
+	byJob := make(map[string][]allocation)
+	for _, a := range allocations {
+		byJob[a.JobID] = append(byJob[a.JobID], a)
+	}
+	short := make(map[string]*orchestrators.Workload)
+	for i := range workloads {
+		w := &workloads[i]
+		describeReplicas(w, byJob[d.jobID(w.ID)])
+		if len(wanted(w.Replicas)) < w.Count {
+			short[d.jobID(w.ID)] = w
+		}
+	}
+	if err := d.explainUnplaced(ctx, short); err != nil {
+		return nil, err
+	}
+	return workloads, nil
+}
+
+// listCounts returns the owners' workloads without their replicas.
+func (d *Driver) listCounts(ctx context.Context, owners []orchestrators.Owner) ([]orchestrators.Workload, error) {
+	jobs, err := d.listJobs(ctx, owners)
+	if err != nil {
+		return nil, err
+	}
+	var asleep, awake []orchestrators.Workload
+	for _, job := range jobs {
+		id, ok := d.workloadID(job.ID)
+		w := orchestrators.Workload{ID: id, Version: orchestrators.Version(job.JobModifyIndex)}
+		switch {
+		case !ok || !d.marked(job.Meta) || len(owners) > 0 && !slices.Contains(owners, id.Owner()):
+		// A list gives no counts, but a job that wants a replica has an
+		// allocation or an evaluation under way, so it is not dead.
+		case job.Stop || job.Status == "dead":
+			asleep = append(asleep, w)
+		default:
+			awake = append(awake, w)
+		}
+	}
+	err = inParallel(ctx, len(awake), func(ctx context.Context, i int) error {
+		job, err := d.readOwnJob(ctx, d.reads, awake[i].ID)
+		if errors.Is(err, orchestrators.ErrNotFound) {
+			awake[i].Version = 0
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		awake[i].Version = orchestrators.Version(*job.JobModifyIndex)
+		if !*job.Stop {
+			awake[i].Count = *job.TaskGroups[0].Count
+		}
+		return nil
+	})
+	removed := func(w orchestrators.Workload) bool { return w.Version == 0 }
+	return append(asleep, slices.DeleteFunc(awake, removed)...), err
+}
+
+// explainUnplaced sets Unplaced on the workloads, given by job ID, that the scheduler has put off.
+func (d *Driver) explainUnplaced(ctx context.Context, short map[string]*orchestrators.Workload) error {
+	if len(short) == 0 {
+		return nil
+	}
+	options := &api.QueryOptions{Params: map[string]string{"status": api.EvalStatusBlocked}}
+	oldestFirst, err := get[[]api.Evaluation](ctx, d.reads, "/v1/evaluations", options)
+	for _, evaluation := range oldestFirst {
+		if w, metric := short[evaluation.JobID], evaluation.FailedTGAllocs[d.groupName()]; w != nil && metric != nil {
+			w.Unplaced = placementFault(metric)
+		}
+	}
+	return classify("list evaluations", err)
+}
