@@ -1,0 +1,49 @@
+// Command faas-caravan is the OpenFaaS provider for Docker Swarm and HashiCorp Nomad.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	_ "golang.org/x/crypto/x509roots/fallback" // a scratch image has no CA roots
+)
+
+type commands struct {
+	Serve   serve   `cmd:"" default:"withargs" help:"Run the provider. This is what happens with no command."`
+	Doctor  doctor  `cmd:"" help:"Check that a cluster can run functions."`
+	Health  health  `cmd:"" help:"Exit 0 if the provider on this machine is ready."`
+	Version version `cmd:"" help:"Print the release and commit."`
+}
+
+func newParser(target *commands) *kong.Kong {
+	return kong.Must(target,
+		kong.Name("faas-caravan"),
+		kong.Description("The OpenFaaS provider for Docker Swarm and HashiCorp Nomad.\n\nExample:\n\n\tfaas-caravan --orchestrator swarm --secret-mount-path /etc/openfaas"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+	)
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "faas-caravan:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	defer stop()
+
+	command, err := newParser(new(commands)).Parse(os.Args[1:])
+	if err != nil {
+		return err
+	}
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run()
+}

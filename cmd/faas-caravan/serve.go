@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/openfaas/faas-provider/auth"
+
+	"github.com/faas-caravan/faas-caravan/provider"
+	"github.com/faas-caravan/faas-caravan/provider/metrics"
+	"github.com/faas-caravan/faas-caravan/provider/server"
+)
+
+type metricsSetting struct {
+	MetricsPort port `env:"metrics_port" group:"Serving" default:"9102" help:"The port for /metrics, /healthz and other providers."`
+}
+
+type serve struct {
+	clusterSettings
+
+	Port port `env:"port" group:"Serving" default:"8080" help:"The port for the API and calls."`
+	metricsSetting
+	ReusePort        toggle  `env:"reuse_port" group:"Serving" help:"Share the port with a successor, and open it only once ready."`
+	AdvertiseAddress address `env:"advertise_address" group:"Serving" placeholder:"IP" help:"Where other providers reach this one. By default its address toward the replicas."`
+	TLSCertFile      string  `env:"tls_cert_file" group:"Serving" placeholder:"FILE" help:"Serve the port with TLS, with this certificate."`
+	TLSKeyFile       string  `env:"tls_key_file" group:"Serving" placeholder:"FILE" help:"The certificate's key."`
+	BasicAuth        toggle  `env:"basic_auth" group:"Serving" default:"true" help:"Require a login for all of /system/."`
+	SecretMountPath  string  `env:"secret_mount_path" group:"Serving" default:"/run/secrets" help:"The directory with the files basic-auth-user and basic-auth-password."`
+	Standalone       toggle  `env:"standalone" group:"Serving" help:"Answer faas-cli as the gateway would, for use without one."`
+
+	ReadTimeout     duration `env:"read_timeout" group:"Limits" default:"5m" help:"The time to read a request's body."`
+	WriteTimeout    duration `env:"write_timeout" group:"Limits" default:"5m" help:"The time for a call, and for a drain, unless the function sets its own."`
+	HoldTimeout     duration `env:"hold_timeout" group:"Limits" default:"60s" help:"The time that a call waits for a replica."`
+	HoldLimit       count    `env:"hold_limit" group:"Limits" default:"1000" help:"How many calls may wait for one function."`
+	ShutdownTimeout duration `env:"shutdown_timeout" group:"Limits" placeholder:"TIME" help:"The time to finish calls after SIGTERM. By default hold_timeout plus write_timeout."`
+
+	LogLevel  logLevel  `env:"log_level" group:"Logging" default:"info" help:"trace, debug, info, warn or error."`
+	LogFormat logFormat `env:"log_format" group:"Logging" default:"text" help:"text or json."`
+}
+
+func (*serve) Help() string {
+	return "Each flag can also be set by the environment variable after it.\n\nExample:\n\n\torchestrator=nomad NOMAD_ADDR=http://127.0.0.1:4646 faas-caravan --secret-mount-path /etc/openfaas"
+}
+
+func (s *serve) Run(ctx context.Context) error {
+	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(string(s.LogLevel)), JSONFormat: s.LogFormat == "json"})
+	registry := metrics.New()
+	driver, err := s.driver(registry.OrchestratorAnswered)
+	if err != nil {
+		return err
+	}
+	credentials, err := s.credentials()
+	if err != nil {
+		return err
+	}
+	if s.Port == s.MetricsPort {
+		return fmt.Errorf("port and metrics_port are both %d: change one", s.Port)
+	}
+	built := buildVersion()
+	p, err := provider.New(provider.Config{
+		Driver: driver, Metrics: registry, Logger: logger,
+		Server: server.Config{
+			Port: int(s.Port), ReusePort: bool(s.ReusePort), TLSCertFile: s.TLSCertFile, TLSKeyFile: s.TLSKeyFile,
+			ReadTimeout: time.Duration(s.ReadTimeout), WriteTimeout: time.Duration(s.WriteTimeout), Logger: logger,
+		},
+		MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
+		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
+		Images: s.images(), HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
+		ShutdownTimeout: time.Duration(cmp.Or(s.ShutdownTimeout, s.HoldTimeout+s.WriteTimeout)),
+	})
+	if err != nil {
+		return err
+	}
+	return p.Run(ctx)
+}
+
+func (s *serve) credentials() (*auth.BasicAuthCredentials, error) {
+	if !s.BasicAuth {
+		return nil, nil
+	}
+	credentials, err := (&auth.ReadBasicAuthFromDisk{SecretMountPath: s.SecretMountPath}).Read()
+	if err != nil || credentials.User == "" || credentials.Password == "" {
+		return nil, fmt.Errorf("there is no login in %s: put one in the files basic-auth-user and basic-auth-password there, "+
+			"point secret_mount_path at them, or set basic_auth=false", s.SecretMountPath)
+	}
+	return credentials, nil
+}

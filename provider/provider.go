@@ -1,0 +1,163 @@
+// Package provider wires the parts together, and starts and stops them in order.
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/openfaas/faas-provider/auth"
+	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/api"
+	"github.com/faas-caravan/faas-caravan/provider/control"
+	"github.com/faas-caravan/faas-caravan/provider/images"
+	"github.com/faas-caravan/faas-caravan/provider/logs"
+	"github.com/faas-caravan/faas-caravan/provider/metrics"
+	"github.com/faas-caravan/faas-caravan/provider/server"
+)
+
+const leaveTimeout = 2 * time.Second
+
+var (
+	errStarting = errors.New("starting")
+	errStopping = errors.New("shutting down")
+)
+
+// Config is the provider's settings and the parts that its caller chooses.
+type Config struct {
+	Driver  orchestrators.Driver
+	Metrics *metrics.Metrics
+	Logger  hclog.Logger
+
+	Server      server.Config
+	MetricsPort int
+	// AdvertiseAddress, if not valid, is found from the route to the replicas.
+	AdvertiseAddress netip.Addr
+	// Credentials guard the API. Nil leaves it open.
+	Credentials     *auth.BasicAuthCredentials
+	Standalone      bool
+	Release, Commit string
+
+	Images                       images.Config
+	HoldTimeout, ShutdownTimeout time.Duration
+	HoldLimit                    int
+}
+
+// Provider is one running faas-caravan.
+type Provider struct {
+	config Config
+	server *server.Server
+	// unready is why calls should go elsewhere, or nil.
+	unready atomic.Pointer[error]
+	// serving is nil until the cluster has been read.
+	serving atomic.Pointer[parts]
+}
+
+type parts struct {
+	control *control.Control
+	api     *api.API
+	logs    *logs.Logs
+}
+
+// New checks the settings. It opens no port and asks nothing of the orchestrator.
+func New(config Config) (*Provider, error) {
+	p := &Provider{config: config}
+	p.unready.Store(&errStarting)
+	var err error
+	p.server, err = server.New(config.Server,
+		p.whenLoaded(func(s *parts, c *fasthttp.RequestCtx) { s.control.Proxy.Serve(c) }),
+		p.whenLoaded(func(s *parts, c *fasthttp.RequestCtx) { s.api.Serve(c) }))
+	return p, err
+}
+
+// Run serves until ctx ends, and then until the calls have finished.
+func (p *Provider) Run(ctx context.Context) error {
+	// The loops outlive ctx: a held call still needs its replica started.
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer end()
+
+	side, err := p.listenBeside()
+	if err != nil {
+		return err
+	}
+	defer side.Close()
+
+	stopped := make(chan error, 1)
+	listen := sync.OnceValue(func() error {
+		if err := p.server.Listen(); err != nil {
+			return err
+		}
+		go func() { stopped <- p.server.Serve() }()
+		return nil
+	})
+	// A shared port must not take a predecessor's calls before it can serve them.
+	if !p.config.Server.ReusePort {
+		if err := listen(); err != nil {
+			return err
+		}
+	}
+
+	s, err := p.start(ctx, func(c *control.Control) { running.Go(func() { c.Run(life) }) })
+	if s == nil {
+		return err
+	}
+	defer p.leave(life, s)
+	p.serving.Store(s)
+	if err := listen(); err != nil {
+		return err
+	}
+	p.unready.Store(nil)
+	p.config.Logger.Info("ready", "port", p.server.Port(), "functions", len(s.control.All()), "release", p.config.Release)
+
+	var failure error
+	select {
+	case <-ctx.Done():
+	case failure = <-stopped:
+	}
+	p.unready.Store(&errStopping)
+	p.config.Logger.Info("finishing calls", "limit", p.config.ShutdownTimeout)
+	s.logs.Close()
+	deadline, cancel := context.WithTimeout(life, p.config.ShutdownTimeout)
+	defer cancel()
+	if err := p.server.Shutdown(deadline); err != nil {
+		p.config.Logger.Warn("cut the calls that outlasted shutdown_timeout", "error", err)
+	}
+	return failure
+}
+
+func (p *Provider) leave(ctx context.Context, s *parts) {
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	defer cancel()
+	if err := s.control.Peers.Leave(ctx); err != nil {
+		p.config.Logger.Warn("other providers will wait for this one's lease to end", "error", err)
+	}
+}
+
+func (p *Provider) ready() error {
+	if reason := p.unready.Load(); reason != nil {
+		return *reason
+	}
+	return nil
+}
+
+// whenLoaded answers 503 until there is something to serve from.
+func (p *Provider) whenLoaded(serve func(*parts, *fasthttp.RequestCtx)) fasthttp.RequestHandler {
+	return func(c *fasthttp.RequestCtx) {
+		if s := p.serving.Load(); s != nil {
+			serve(s, c)
+			return
+		}
+		c.Error(fmt.Sprintf("the provider is not ready: %v\n", p.ready()), fasthttp.StatusServiceUnavailable)
+		c.Response.Header.Set("Retry-After", "1")
+		c.SetConnectionClose()
+	}
+}
