@@ -111,4 +111,5 @@ push_image() {
 	pushed_image "$1"
 }
 
-pushed_image() { docker image inspect --format '{{index .RepoDigests 0}}' "$TEST_REGISTRY/$1:local" 2>/dev/null; }
+# pushed_image NAME prints that name for an earlier push, or nothing if it fails.
+pushed_image() { docker image inspect --format '{{index .RepoDigests 0}}' "$TEST_REGISTRY/$1:local" 2>/dev/null | grep @; }

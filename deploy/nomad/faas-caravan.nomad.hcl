@@ -2,13 +2,14 @@
 # networking. Needs no Consul, Vault or CNI plugins.
 #
 #   nomad namespace apply openfaas
-#   nomad var put -namespace openfaas nomad/jobs/faas-caravan user=admin password="$PASSWORD"
-#   nomad acl policy apply -namespace openfaas -job faas-caravan -group provider faas-caravan policy.hcl
+#   nomad acl policy apply faas-caravan policy.hcl
+#   TOKEN=$(nomad acl token create -name faas-caravan -policy faas-caravan -t '{{.SecretID}}')
+#   nomad var put -namespace openfaas nomad/jobs/faas-caravan user=admin password="$PASSWORD" nomad_token="$TOKEN"
 #   nomad job run -var node=NODE_NAME faas-caravan.nomad.hcl
 #
-# Leave out the policy where ACLs are off. For private registries, add
-# registry_login=@config.json to the variable. The gateway answers on port 8080
-# of the node, and functions reach it as http://gateway:8080.
+# Leave out the policy and the token where ACLs are off. For private registries,
+# add registry_login=@config.json to the variable. The gateway answers on port
+# 8080 of the node, and functions reach it as http://gateway:8080.
 
 variable "node" {
   description = "Name of the client that runs all three, as `nomad node status` shows it."
@@ -111,10 +112,6 @@ job "faas-caravan" {
         cap_drop        = ["all"]
       }
 
-      identity {
-        env = true
-      }
-
       env {
         orchestrator        = "nomad"
         port                = "8081"
@@ -126,9 +123,22 @@ job "faas-caravan" {
         insecure_registries = var.insecure_registries
         secret_mount_path   = "${NOMAD_SECRETS_DIR}"
         DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
+      }
 
-        # The task's own socket to the agent needs no address or TLS certificate.
-        NOMAD_ADDR = "unix://${NOMAD_SECRETS_DIR}/api.sock"
+      # The task's own socket to the agent needs no TLS certificate, but always a
+      # token. A workload identity will not do: Nomad refuses it for planning a
+      # job, and 1.6 also for running one and for the event stream.
+      template {
+        destination = "secrets/nomad.env"
+        env         = true
+        data        = <<-EOT
+          {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ with (index . "nomad_token").Value }}
+          NOMAD_ADDR=unix://{{ env "NOMAD_SECRETS_DIR" }}/api.sock
+          NOMAD_TOKEN={{ . }}
+          {{ else }}
+          NOMAD_ADDR=http://{{ env "attr.nomad.advertise.address" }}
+          {{ end }}{{ end }}
+        EOT
       }
 
       dynamic "template" {

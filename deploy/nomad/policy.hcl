@@ -1,5 +1,5 @@
-# What the provider may do, given to its workload identity. The header of
-# faas-caravan.nomad.hcl shows how to apply it.
+# What the provider's token may do. The header of faas-caravan.nomad.hcl shows
+# how to apply it.
 
 # Functions are jobs in this namespace. Keep other jobs out of it: Nomad cannot
 # limit these rights to some of a namespace's jobs.

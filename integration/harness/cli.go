@@ -1,0 +1,56 @@
+package harness
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Exit is how a run of the binary ended.
+type Exit struct {
+	Code           int
+	Stdout, Stderr string
+}
+
+// Command prepares a run of the binary as an operator would make it: logged in to
+// the gateway as faas-cli does it, and with the variables that reach the
+// orchestrator. Nothing else of this process's environment is passed on.
+func (c *Cluster) Command(t T, args ...string) *exec.Cmd {
+	t.Helper()
+	home, err := os.MkdirTemp("", "operator")
+	Must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	t.Cleanup(func() {
+		cancel()
+		Must(t, os.RemoveAll(home))
+	})
+	login := fmt.Sprintf("auths:\n- gateway: %s\n  auth: basic\n  token: %s\n",
+		c.Gateway.URL, base64.StdEncoding.EncodeToString([]byte(User+":"+c.Password)))
+	Must(t, os.Mkdir(filepath.Join(home, ".openfaas"), 0o700))
+	Must(t, os.WriteFile(filepath.Join(home, ".openfaas", "config.yml"), []byte(login), 0o600))
+
+	command := exec.CommandContext(ctx, c.Binary, args...)
+	command.Dir = home
+	command.Env = []string{"HOME=" + home, "OPENFAAS_URL=" + c.Gateway.URL, "DOCKER_HOST=" + c.Main.EngineURL}
+	if c.Orchestrator == Nomad {
+		command.Env = append(command.Env, passOn("NOMAD_ADDR", "NOMAD_TOKEN", "NOMAD_NAMESPACE")...)
+	}
+	return command
+}
+
+// Run runs a Command to its end.
+func Run(t T, command *exec.Cmd) Exit {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	command.Stdout, command.Stderr = &stdout, &stderr
+	var exited *exec.ExitError
+	if err := command.Run(); err != nil && (!errors.As(err, &exited) || !exited.Exited()) {
+		t.Fatalf("%s: %v\n%s%s", command, err, &stdout, &stderr)
+	}
+	return Exit{Code: command.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
+}

@@ -1,0 +1,185 @@
+// Package harness installs the shipped deploy files on a test cluster, and gives
+// tests one way to drive them on both orchestrators. docs/testing.md is its manual.
+package harness
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/faas-caravan/faas-caravan/integration/testimage"
+)
+
+// The values of Cluster.Orchestrator.
+const (
+	Swarm = "swarm"
+	Nomad = "nomad"
+)
+
+const (
+	// Shipped is the installation that the deploy files make.
+	Shipped = "openfaas"
+	// User is the basic-auth user of every provider.
+	User = "admin"
+
+	extraInstallationPrefix = "it-"
+)
+
+// Cluster is a test cluster with the provider, the gateway and Prometheus on it.
+type Cluster struct {
+	Orchestrator string
+	Password     string
+	// Gateway reaches the shipped installation through the real gateway.
+	Gateway       *Client
+	PrometheusURL string
+	Images        Images
+	// Binary is the path of faas-caravan, built for this machine.
+	Binary string
+	// Root is the path of the checkout.
+	Root string
+
+	// Main runs the providers and the gateway, and is in zone a. Second runs only
+	// functions, and is in zone b. Control holds the orchestrator's state: it is
+	// Main on Swarm and the server on Nomad.
+	Main, Second, Control *Node
+
+	platform      platform
+	providerImage string
+	portsTaken    atomic.Int32
+}
+
+// Images are the tags of the usual variants of the test function.
+type Images struct {
+	Plain, Healthcheck, SlowHealthcheck, HTTPMode string
+}
+
+// Start removes what earlier runs left on the cluster that the environment
+// names, and installs the provider as it is in the checkout.
+func Start(ctx context.Context) (*Cluster, error) {
+	c := &Cluster{Orchestrator: os.Getenv("ORCHESTRATOR")}
+	if os.Getenv("CLUSTER_NET") == "" || c.Orchestrator != Swarm && c.Orchestrator != Nomad {
+		return nil, errors.New(`no test cluster: use make integration, or eval "$(scripts/cluster env)" and set ORCHESTRATOR to swarm or nomad`)
+	}
+	for _, step := range []func(context.Context) error{c.connect, c.build, c.removeLeftovers, c.install, c.pushImages} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *Cluster) connect(context.Context) error {
+	var mainErr, secondErr, platformErr error
+	if c.Orchestrator == Swarm {
+		c.Main, mainErr = c.newNode("swarm-manager", 10).withEngine()
+		c.Second, secondErr = c.newNode("swarm-worker", 11).withEngine()
+		c.Control = c.Main
+		c.platform = swarmPlatform{c.Main}
+	} else {
+		c.Main, mainErr = c.newNode("nomad-client-1", 21).withEngine()
+		c.Second, secondErr = c.newNode("nomad-client-2", 22).withEngine()
+		c.Control = c.newNode("nomad-server", 20)
+		c.platform, platformErr = newNomadPlatform(c.Main)
+	}
+	c.PrometheusURL = "http://" + c.Main.Address + ":9090"
+	return errors.Join(mainErr, secondErr, platformErr)
+}
+
+func (c *Cluster) build(ctx context.Context) error {
+	goMod, err := run(ctx, "go", "env", "GOMOD")
+	if err != nil {
+		return err
+	}
+	c.Root = filepath.Dir(goMod)
+	c.Binary = filepath.Join(c.Root, "bin", "faas-caravan")
+	_, err = run(ctx, filepath.Join(c.Root, "scripts", "build"), c.Binary)
+	return err
+}
+
+// removeLeftovers stops the providers first, since they would put workloads back.
+func (c *Cluster) removeLeftovers(ctx context.Context) error {
+	if err := errors.Join(c.removeExtraProviders(ctx), c.platform.removeProvider(ctx)); err != nil {
+		return fmt.Errorf("remove the providers of an earlier run: %w", err)
+	}
+	if err := c.removeContainers(ctx, shippedProviders()); err != nil {
+		return err
+	}
+	return c.platform.purge(ctx, func(installation string) bool {
+		return installation == Shipped || strings.HasPrefix(installation, extraInstallationPrefix)
+	})
+}
+
+func (c *Cluster) install(ctx context.Context) error {
+	output, err := run(ctx, filepath.Join(c.Root, "scripts", "install"), c.Orchestrator)
+	if err != nil {
+		return err
+	}
+	var installed struct{ Gateway, Password, Image string }
+	if err := json.Unmarshal([]byte(output), &installed); err != nil {
+		return fmt.Errorf("scripts/install printed %q: %w", output, err)
+	}
+	c.Password, c.providerImage = installed.Password, installed.Image
+	c.Gateway = c.newClient(installed.Gateway, Shipped)
+	return nil
+}
+
+func (c *Cluster) pushImages(ctx context.Context) error {
+	var failures error
+	push := func(tag string, variant testimage.Variant) string {
+		image, err := testimage.Open().Push(ctx, "function:"+tag, variant)
+		failures = errors.Join(failures, err)
+		return image.Tag
+	}
+	c.Images = Images{
+		Plain:           push("plain", testimage.Plain),
+		Healthcheck:     push("healthcheck", testimage.Healthcheck),
+		SlowHealthcheck: push("slow-healthcheck", testimage.SlowHealthcheck),
+		HTTPMode:        push("http-mode", testimage.HTTPMode),
+	}
+	return failures
+}
+
+// Provider returns a client that goes straight to the shipped provider.
+// On Swarm its address lasts only as long as that provider does.
+func (c *Cluster) Provider(t T) *Client {
+	t.Helper()
+	var urls providerURLs
+	Eventually(t, Patience, "the shipped provider's address", func() (err error) {
+		urls, err = c.platform.findProvider(t.Context())
+		return err
+	})
+	client := c.newClient(urls.api, Shipped)
+	client.MetricsURL = urls.metrics
+	return client
+}
+
+// ZoneConstraint is the constraint that keeps a function on the node.
+func (c *Cluster) ZoneConstraint(node *Node) string {
+	zone := "a"
+	if node == c.Second {
+		zone = "b"
+	}
+	if c.Orchestrator == Swarm {
+		return "node.labels.zone == " + zone
+	}
+	return "${meta.zone} = " + zone
+}
+
+// run returns what the command printed, or an error that holds its complaints.
+func run(ctx context.Context, name string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	command := exec.CommandContext(ctx, name, args...)
+	command.Stderr = &stderr
+	output, err := command.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", command, err, &stderr)
+	}
+	return strings.TrimSpace(string(output)), nil
+}

@@ -1,0 +1,111 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/pkg/stdcopy"
+)
+
+// Container is a running replica as its node's engine sees it.
+// Config.Hostname is the name that the test function gives in its replies.
+type Container struct {
+	container.InspectResponse
+	Node *Node
+}
+
+// Containers returns the running containers of every function with this one's
+// name, in any namespace or installation, on the nodes that are not paused or killed.
+func (f *Function) Containers(t T) []Container {
+	t.Helper()
+	var found []Container
+	for _, node := range []*Node{f.Client.cluster.Main, f.Client.cluster.Second} {
+		if node.silent.Load() {
+			continue
+		}
+		listed, err := node.Engine.ContainerList(t.Context(), container.ListOptions{
+			Filters: filters.NewArgs(filters.Arg("label", "faas_function="+f.Name)),
+		})
+		Must(t, err)
+		for _, summary := range listed {
+			inspected, err := node.Engine.ContainerInspect(t.Context(), summary.ID)
+			if errdefs.IsNotFound(err) {
+				continue
+			}
+			Must(t, err)
+			found = append(found, Container{inspected, node})
+		}
+	}
+	slices.SortFunc(found, func(a, b Container) int { return strings.Compare(a.ID, b.ID) })
+	return found
+}
+
+// ContainerIDs is Containers in a form to compare, to show that nothing was restarted.
+func (f *Function) ContainerIDs(t T) []string {
+	t.Helper()
+	var ids []string
+	for _, found := range f.Containers(t) {
+		ids = append(ids, found.ID)
+	}
+	return ids
+}
+
+// WaitContainers waits until exactly that many containers run.
+func (f *Function) WaitContainers(t T, count int) []Container {
+	t.Helper()
+	var found []Container
+	Eventually(t, Patience, fmt.Sprintf("%s to have %d containers", f.Name, count), func() error {
+		if found = f.Containers(t); len(found) != count {
+			return fmt.Errorf("it has %d", len(found))
+		}
+		return nil
+	})
+	return found
+}
+
+// Signal sends the replica a signal such as "SIGKILL" or "SIGSTOP", behind the orchestrator's back.
+func (c Container) Signal(t T, signal string) {
+	t.Helper()
+	Must(t, c.Node.Engine.ContainerKill(t.Context(), c.ID, signal))
+}
+
+// logs returns what the matching containers on the main node have printed, and
+// why any of it could not be read.
+func (c *Cluster) logs(ctx context.Context, filter filters.Args) string {
+	listed, err := c.Main.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
+	if err != nil {
+		return err.Error()
+	}
+	var text strings.Builder
+	for _, summary := range slices.Backward(listed) {
+		stream, err := c.Main.Engine.ContainerLogs(ctx, summary.ID, container.LogsOptions{ShowStdout: true, ShowStderr: true})
+		if err == nil {
+			_, err = stdcopy.StdCopy(&text, &text, stream)
+			stream.Close()
+		}
+		if err != nil {
+			fmt.Fprintln(&text, err)
+		}
+	}
+	return text.String()
+}
+
+func (c *Cluster) removeContainers(ctx context.Context, filter filters.Args) error {
+	listed, err := c.Main.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
+	if err != nil {
+		return err
+	}
+	for _, summary := range listed {
+		err := c.Main.Engine.ContainerRemove(ctx, summary.ID, container.RemoveOptions{Force: true})
+		// The orchestrator may be removing it too.
+		if err != nil && !errdefs.IsNotFound(err) && !errdefs.IsConflict(err) {
+			return err
+		}
+	}
+	return nil
+}

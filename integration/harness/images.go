@@ -1,0 +1,12 @@
+package harness
+
+import "github.com/faas-caravan/faas-caravan/integration/testimage"
+
+// PushVersion stores the test function as repositoryAndTag with the version
+// built in, and returns the tag's full name. Another version gives the same tag other content.
+func PushVersion(t T, registry testimage.Registry, repositoryAndTag, version string) string {
+	t.Helper()
+	image, err := registry.Push(t.Context(), repositoryAndTag, testimage.Variant{Env: []string{"version=" + version}})
+	Must(t, err)
+	return image.Tag
+}

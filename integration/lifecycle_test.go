@@ -1,0 +1,124 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
+	"github.com/faas-caravan/faas-caravan/integration/testimage"
+)
+
+func TestDeployCallScaleUpdateRemove(t *testing.T) {
+	t.Parallel()
+	fn := cluster.Gateway.DeployReady(t, harness.Version("1"))
+
+	response, err := fn.Client.SDK.InvokeFunction(fn.Name, "", false, false, fn.Client.NewRequest(t, http.MethodPost, "/", nil))
+	harness.Must(t, err)
+	defer response.Body.Close()
+	if body, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK || response.Header.Get(reply.VersionHeader) != "1" {
+		t.Fatalf("the SDK's call got %d %q, want 200 from version 1", response.StatusCode, body)
+	}
+
+	fn.Scale(t, 3)
+	fn.WaitAvailable(t, 3)
+	old := fn.ContainerIDs(t)
+
+	fn.Update(t, harness.Version("2"))
+	if status := fn.WaitSettled(t); status.Replicas != 3 {
+		t.Errorf("the update left %d replicas, want the 3 it found", status.Replicas)
+	}
+	fn.WaitWorkloads(t, 1)
+	for _, container := range fn.WaitContainers(t, 3) {
+		if slices.Contains(old, container.ID) || !slices.Contains(container.Config.Env, "version=2") {
+			t.Errorf("container %s was not replaced", container.Name)
+		}
+	}
+
+	fn.Scale(t, 1)
+	fn.WaitContainers(t, 1)
+	if info := fn.Info(t, "/"); info.Version != "2" {
+		t.Errorf("version %q answered, want 2", info.Version)
+	}
+
+	fn.Delete(t)
+	fn.WaitWorkloads(t, 0)
+	fn.WaitContainers(t, 0)
+}
+
+func TestUpdateKeepsTheOldReplicaUntilTheNewOneIsReady(t *testing.T) {
+	t.Parallel()
+	fn := cluster.Gateway.DeployReady(t, harness.Replicas(1), harness.Version("1"), harness.Env("exit_on_sigterm", "true"))
+	load := fn.StartLoad(t, harness.LoadOptions{})
+
+	fn.Update(t, harness.Version("2"), harness.Env("listen_delay", "3s"))
+	fn.WaitFor(t, "to serve revision 2", func(status harness.Status) bool {
+		if status.AvailableReplicas == 0 {
+			t.Fatal("no replica was available during the update")
+		}
+		return status.Rollout.ServingRevision == 2
+	})
+	fn.WaitWorkloads(t, 1)
+	fn.WaitContainers(t, 1)
+	last := fn.Info(t, "/")
+
+	if result := load.Stop().WantNoFailure(t); result.ByVersion["1"] == 0 || last.Version != "2" {
+		t.Errorf("calls by version were %v and the last went to %q, want first 1 and then 2", result.ByVersion, last.Version)
+	}
+}
+
+func TestDeletedNameCanBeDeployedAgainAtOnce(t *testing.T) {
+	t.Parallel()
+	fn := cluster.Gateway.DeployReady(t, harness.Version("0"))
+	for version := range 3 {
+		fn.Delete(t)
+		harness.Version(fmt.Sprint(version + 1))(&fn.Spec)
+		fn.Create(t)
+	}
+	if info := fn.Info(t, "/"); info.Version != "3" {
+		t.Errorf("version %q answered, want that of the last deploy, 3", info.Version)
+	}
+	fn.WaitWorkloads(t, 1)
+	fn.WaitContainers(t, 1)
+}
+
+func TestFunctionReachesTheGatewayByName(t *testing.T) {
+	t.Parallel()
+	callee := cluster.Gateway.Deploy(t, harness.Version("callee"))
+	caller := cluster.Gateway.DeployReady(t, harness.Constraints(cluster.ZoneConstraint(cluster.Second)))
+	callee.WaitSettled(t)
+	if info := caller.Info(t, "/fetch?url="+url.QueryEscape("http://gateway:8080"+callee.Path("/"))); info.Version != "callee" {
+		t.Errorf("version %q answered, want callee", info.Version)
+	}
+}
+
+func TestShippedFilesPassOnTheRegistryLogin(t *testing.T) {
+	t.Parallel()
+	image := harness.PushVersion(t, testimage.Private(), harness.UniqueName(t)+":1", "private")
+	fn := cluster.Gateway.DeployReady(t, harness.Image(image))
+	if info := fn.Info(t, "/"); info.Version != "private" {
+		t.Errorf("version %q answered, want private", info.Version)
+	}
+}
+
+func TestPrometheusScrapesTheGatewayAndTheProvider(t *testing.T) {
+	t.Parallel()
+	for _, job := range []string{"gateway", "faas-caravan"} {
+		query := url.QueryEscape(fmt.Sprintf("up{job=%q} == 1", job))
+		harness.Eventually(t, harness.Patience, "a scrape of "+job, func() error {
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, cluster.PrometheusURL+"/api/v1/query?query="+query, nil)
+			harness.Must(t, err)
+			if answer := cluster.Gateway.Send(t, request); !strings.Contains(string(answer.Body), job) {
+				return fmt.Errorf("%s", answer)
+			}
+			return nil
+		})
+	}
+}

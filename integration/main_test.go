@@ -1,0 +1,32 @@
+//go:build integration
+
+// Package integration tests the provider from outside, on the orchestrator that ORCHESTRATOR names.
+package integration
+
+import (
+	"context"
+	"log"
+	"testing"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/integration/harness"
+)
+
+var cluster *harness.Cluster
+
+func TestMain(m *testing.M) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	var err error
+	cluster, err = harness.Start(ctx)
+	cancel()
+	if err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
+
+// throughBoth runs the test through the gateway, then straight at the provider.
+func throughBoth(t *testing.T, test func(t *testing.T, client *harness.Client)) {
+	t.Run("gateway", func(t *testing.T) { test(t, cluster.Gateway) })
+	t.Run("provider", func(t *testing.T) { test(t, cluster.Provider(t)) })
+}
