@@ -1,0 +1,252 @@
+//go:build integration
+
+package nomad
+
+import (
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+type container struct {
+	Config struct {
+		Env    []string
+		Labels map[string]string
+	}
+	HostConfig struct {
+		CPUQuota, CPUPeriod, Memory int64
+		ExtraHosts                  []string
+	}
+}
+
+// inspect asks the engine of the replica's node, which the test cluster leaves open.
+func inspect(t *testing.T, replica orchestrators.Replica) (c container) {
+	t.Helper()
+	check(t, json.Unmarshal([]byte(fetch("http://"+replica.Addr.Addr().String()+":2375/containers/"+taskName+"-"+string(replica.ID)+"/json")), &c))
+	return c
+}
+
+func TestContainerIsAsSpecified(t *testing.T) {
+	d := connect(t, newInstallation())
+	texts := []string{
+		"${node.unique.name}", "${NOMAD_META_dollar}", "$${x}", "$$${x}", "${", "$", "%{ if x }", "%%{x}", "100%",
+		"{{ env \"HOME\" }}", "a\rb\r\nc\n", "\ufeffé世🙂", `"\n\u0041\`, "", " ", "\x01\x7f\t", "${secret.a.b}",
+	}
+	spec := functionSpec(t, "exact-aaaaaa")
+	for i, text := range texts {
+		spec.Env = append(spec.Env, orchestrators.Pair{Key: "v.x-" + strconv.Itoa(i), Value: text})
+		spec.Labels = append(spec.Labels, orchestrators.Pair{Key: strconv.Itoa(i) + text, Value: text})
+	}
+	spec.Env = append(spec.Env, orchestrators.Pair{Key: "node", Value: "e\u0301"})
+	spec.Limits = orchestrators.Resources{MemoryBytes: 50 << 20, MilliCPU: 250}
+	spec.ReadOnlyRoot = true
+	binary := make([]byte, maxSecretBytes-3)
+	for i := range binary {
+		binary[i] = byte(i * 7)
+	}
+	values := map[string]string{"tls.key": string(binary), ".hidden": "\n{{"}
+	for name, value := range values {
+		id := orchestrators.SecretID("of" + strings.ReplaceAll(name, ".", "-"))
+		check(t, d.CreateSecret(t.Context(), id, []byte(value)))
+		spec.Secrets = append(spec.Secrets, orchestrators.SecretMount{Name: name, ID: id})
+	}
+	check(t, d.CreateWorkload(t.Context(), spec, 1))
+	w := await(t, d, spec.ID, running(1))
+	replica := w.Replicas[0]
+
+	got := inspect(t, replica)
+	for _, env := range spec.Env {
+		if !slices.Contains(got.Config.Env, env.Key+"="+env.Value) {
+			t.Errorf("env %s is not %q", env.Key, env.Value)
+		}
+	}
+	if slices.ContainsFunc(got.Config.Env, func(env string) bool { return strings.HasPrefix(env, "NOMAD_TOKEN") }) {
+		t.Error("the function has a Nomad token")
+	}
+	for _, label := range spec.Labels {
+		if value, found := got.Config.Labels[label.Key]; !found || value != label.Value {
+			t.Errorf("label %q is %q", label.Key, value)
+		}
+	}
+	if host := got.HostConfig; host.CPUQuota*1000/host.CPUPeriod != 250 || host.Memory != 50<<20 || !slices.Equal(host.ExtraHosts, []string{"gateway:127.0.0.9"}) {
+		t.Errorf("got %+v", host)
+	}
+
+	// A new count, the loss of the copy and a restart all leave the secrets in place.
+	check(t, d.ScaleWorkload(t.Context(), spec.ID, w.Version, 2))
+	if after := await(t, d, spec.ID, running(2)).Replicas[0]; after.ID != replica.ID || !after.StartedAt.Equal(replica.StartedAt) {
+		t.Errorf("scaling replaced %+v with %+v", replica, after)
+	}
+	must(d.writes.Variables().Delete(jobVariables+d.jobID(spec.ID), nil))
+	check(t, d.writes.Allocations().Restart(&api.Allocation{ID: string(replica.ID)}, taskName, nil))
+	w = await(t, d, spec.ID, func(w orchestrators.Workload) bool {
+		return running(2)(w) && w.Replicas[0].StartedAt.After(replica.StartedAt)
+	})
+	if w.LastFailure != nil {
+		t.Errorf("a restart by hand counts as the failure %+v", w.LastFailure)
+	}
+	for name, value := range values {
+		if got := call(replica, "/file?path="+url.QueryEscape(orchestrators.SecretDir+"/"+name)); got != value {
+			t.Errorf("secret %s is %.40q", name, got)
+		}
+	}
+}
+
+func TestJobStoppedByHandIsRevived(t *testing.T) {
+	d := connect(t, newInstallation())
+	spec := functionSpec(t, "stopped-aaaaaa")
+	check(t, d.CreateWorkload(t.Context(), spec, 1))
+	await(t, d, spec.ID, running(1))
+	_, _, err := d.writes.Jobs().Deregister(d.jobID(spec.ID), false, nil)
+	check(t, err)
+	w := await(t, d, spec.ID, running(0))
+	if w.Count != 0 || w.LastFailure != nil {
+		t.Fatalf("got %+v", w)
+	}
+	check(t, d.ScaleWorkload(t.Context(), spec.ID, w.Version, 1))
+	await(t, d, spec.ID, running(1))
+}
+
+// Installation "a" with workload "b-fn-aaaaaa" has the same job ID as "a-b" with "fn-aaaaaa".
+func TestJobOfAMatchingNameIsLeftAlone(t *testing.T) {
+	name := newInstallation()
+	ours, theirs := connect(t, name), connect(t, name+"-b")
+	spec := functionSpec(t, "fn-aaaaaa")
+	spec.Secrets = []orchestrators.SecretMount{{Name: "key", ID: "key"}}
+	check(t, theirs.CreateSecret(t.Context(), "key", []byte("theirs")))
+	check(t, ours.CreateSecret(t.Context(), "key", []byte("ours")))
+	check(t, theirs.CreateWorkload(t.Context(), spec, 0))
+	before := await(t, theirs, spec.ID, running(0))
+	copyBefore := must(readVariable(t.Context(), theirs.reads, jobVariables+theirs.jobID(spec.ID)))
+
+	spec.ID = "b-fn-aaaaaa"
+	if err := ours.CreateWorkload(t.Context(), spec, 1); !errors.Is(err, orchestrators.ErrConflict) {
+		t.Errorf("create: %v", err)
+	}
+	if err := ours.ScaleWorkload(t.Context(), spec.ID, before.Version, 1); !errors.Is(err, orchestrators.ErrNotFound) {
+		t.Errorf("scale: %v", err)
+	}
+	if listed := must(ours.ListWorkloads(t.Context())); len(listed) > 0 {
+		t.Errorf("listed %+v", listed)
+	}
+	check(t, ours.RemoveWorkload(t.Context(), spec.ID))
+	check(t, ours.removeOrphanCopies(t.Context(), time.Now().Add(time.Hour)))
+	after := await(t, theirs, before.ID, running(0))
+	if after.Version != before.Version || must(readVariable(t.Context(), theirs.reads, copyBefore.Path)).ModifyIndex != copyBefore.ModifyIndex {
+		t.Error("the job or its secrets changed")
+	}
+}
+
+func TestCopyLeftByACrash(t *testing.T) {
+	d := connect(t, newInstallation())
+	check(t, d.CreateSecret(t.Context(), "key", []byte("value")))
+	retried := functionSpec(t, "retried-aaaaaa")
+	retried.Secrets = []orchestrators.SecretMount{{Name: "key", ID: "key"}}
+	abandoned := retried
+	abandoned.ID = "abandoned-aaaaaa"
+	check(t, d.copySecrets(t.Context(), retried))
+	check(t, d.copySecrets(t.Context(), abandoned))
+	check(t, d.CreateWorkload(t.Context(), retried, 0))
+	expect := func(when string, want int) {
+		t.Helper()
+		if copies := must(d.listVariables(t.Context(), jobVariables+d.jobPrefix())); len(copies) != want {
+			t.Fatalf("%s: got %+v, want %d", when, copies, want)
+		}
+	}
+	must(d.ListSecrets(t.Context()))
+	expect("while young", 2)
+	check(t, d.removeOrphanCopies(t.Context(), time.Now().Add(time.Hour)))
+	expect("when old", 1)
+	check(t, d.RemoveWorkload(t.Context(), retried.ID))
+	expect("after removal", 0)
+}
+
+func TestRoomFollowsConstraints(t *testing.T) {
+	d := connect(t, newInstallation())
+	on := func(field orchestrators.NodeField, key string, operator orchestrators.Operator, value string) orchestrators.Constraint {
+		return orchestrators.Constraint{Field: field, Key: key, Operator: operator, Value: value}
+	}
+	for _, c := range []struct {
+		constraints []orchestrators.Constraint
+		nodes       int
+	}{
+		{nil, 2},
+		{[]orchestrators.Constraint{on(orchestrators.NodeLabel, "zone", "==", "b")}, 1},
+		{[]orchestrators.Constraint{on(orchestrators.NodeLabel, "zone", "regexp", "^[c-z]")}, 0},
+		{[]orchestrators.Constraint{on(orchestrators.NodeDatacenter, "", "==", "dc1"), on(orchestrators.NodeDatacenter, "", "==", "dc2")}, 2},
+		{[]orchestrators.Constraint{on(orchestrators.NodeDatacenter, "", "!=", "dc1")}, 1},
+		{[]orchestrators.Constraint{on(orchestrators.NodePool, "", "==", "default"), on(orchestrators.NodeOS, "", "==", "linux")}, 2},
+		{[]orchestrators.Constraint{on(orchestrators.NodePool, "", "!=", "gpu")}, 2},
+		{[]orchestrators.Constraint{on(orchestrators.NodePool, "", "!=", "default")}, 0},
+		{[]orchestrators.Constraint{on(orchestrators.NodePool, "", "==", "gpu")}, 0},
+		{[]orchestrators.Constraint{on(orchestrators.NodeAttribute, "nomad.version", "version", ">= 1.6")}, 2},
+	} {
+		rooms, err := d.Room(t.Context(), orchestrators.WorkloadSpec{Constraints: c.constraints})
+		if err != nil || len(rooms) != c.nodes {
+			t.Errorf("%+v: got %d nodes and %v, want %d", c.constraints, len(rooms), err, c.nodes)
+		}
+	}
+}
+
+func TestAccess(t *testing.T) {
+	admin := connect(t, newInstallation())
+	// examine returns what a token with these rules is told.
+	examine := func(t *testing.T, rules string) (orchestrators.Finding, error) {
+		policy := &api.ACLPolicy{Name: admin.config.Installation, Rules: rules}
+		must(admin.writes.ACLPolicies().Upsert(policy, nil))
+		token, _, err := admin.writes.ACLTokens().Create(&api.ACLToken{Type: "client", Policies: []string{policy.Name}}, nil)
+		check(t, err)
+		t.Cleanup(func() {
+			must(admin.writes.ACLTokens().Delete(token.AccessorID, nil))
+			must(admin.writes.ACLPolicies().Delete(policy.Name, nil))
+		})
+		t.Setenv("NOMAD_TOKEN", token.SecretID)
+		d := must(New(admin.config))
+		_, err = d.Connect(t.Context())
+		return d.Examine(t.Context())[1], err
+	}
+	enough := `node { policy = "read" }
+namespace "` + admin.namespace + `" {
+  capabilities = ["list-jobs", "read-job", "submit-job", "read-fs"]
+  variables {
+    path "` + admin.variablePrefix() + `*" { capabilities = ["read", "write", "destroy"] }
+    path "nomad/jobs/` + admin.jobPrefix() + `*" { capabilities = ["read", "write", "destroy"] }
+  }
+}`
+	for name, c := range map[string]struct {
+		without, lacks string
+		connects       bool
+	}{
+		"enough":     {"nothing", "", true},
+		"no nodes":   {`node { policy = "read" }`, "node:read", false},
+		"no read":    {`"read", `, "read on the variables", false},
+		"no destroy": {`, "destroy"`, "destroy on the variables", true},
+		"no submit":  {`"submit-job", `, "submit-job", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			finding, err := examine(t, strings.ReplaceAll(enough, c.without, ""))
+			if c.connects && err != nil || !c.connects && !errors.Is(err, orchestrators.ErrInvalid) {
+				t.Errorf("Connect: %v", err)
+			}
+			if (finding.Severity == orchestrators.SeverityOK) != (c.lacks == "") || !strings.Contains(finding.Detail, c.lacks) {
+				t.Errorf("Examine: %+v", finding)
+			}
+		})
+	}
+
+	t.Run("missing namespace", func(t *testing.T) {
+		t.Setenv("NOMAD_NAMESPACE", "absent")
+		if _, err := must(New(admin.config)).Connect(t.Context()); !errors.Is(err, orchestrators.ErrInvalid) || !strings.Contains(err.Error(), "namespace apply absent") {
+			t.Errorf("Connect: %v", err)
+		}
+	})
+}
