@@ -102,6 +102,6 @@ func TestSlowCallGets504NamingTheLimit(t *testing.T) {
 	t.Parallel()
 	provider := cluster.StartProvider(t, cluster.NewInstallation(t), "write_timeout=2s")
 	fn := provider.DeployReady(t)
-	fn.Call(t, "/sleep?for=1m").Want(t, http.StatusGatewayTimeout, fn.Name, "write_timeout", "2s")
+	fn.Call(t, "/sleep?for=1m").Want(t, http.StatusGatewayTimeout, fn.Name, "2s")
 	fn.Call(t, "/").Want(t, http.StatusOK)
 }

@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
-	"github.com/faas-caravan/faas-caravan/integration/testimage"
 )
 
 func TestDeployCallScaleUpdateRemove(t *testing.T) {
@@ -87,38 +84,4 @@ func TestDeletedNameCanBeDeployedAgainAtOnce(t *testing.T) {
 	}
 	fn.WaitWorkloads(t, 1)
 	fn.WaitContainers(t, 1)
-}
-
-func TestFunctionReachesTheGatewayByName(t *testing.T) {
-	t.Parallel()
-	callee := cluster.Gateway.Deploy(t, harness.Version("callee"))
-	caller := cluster.Gateway.DeployReady(t, harness.Constraints(cluster.ZoneConstraint(cluster.Second)))
-	callee.WaitSettled(t)
-	if info := caller.Info(t, "/fetch?url="+url.QueryEscape("http://gateway:8080"+callee.Path("/"))); info.Version != "callee" {
-		t.Errorf("version %q answered, want callee", info.Version)
-	}
-}
-
-func TestShippedFilesPassOnTheRegistryLogin(t *testing.T) {
-	t.Parallel()
-	image := harness.PushVersion(t, testimage.Private(), harness.UniqueName(t)+":1", "private")
-	fn := cluster.Gateway.DeployReady(t, harness.Image(image))
-	if info := fn.Info(t, "/"); info.Version != "private" {
-		t.Errorf("version %q answered, want private", info.Version)
-	}
-}
-
-func TestPrometheusScrapesTheGatewayAndTheProvider(t *testing.T) {
-	t.Parallel()
-	for _, job := range []string{"gateway", "faas-caravan"} {
-		query := url.QueryEscape(fmt.Sprintf("up{job=%q} == 1", job))
-		harness.Eventually(t, harness.Patience, "a scrape of "+job, func() error {
-			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, cluster.PrometheusURL+"/api/v1/query?query="+query, nil)
-			harness.Must(t, err)
-			if answer := cluster.Gateway.Send(t, request); !strings.Contains(string(answer.Body), job) {
-				return fmt.Errorf("%s", answer)
-			}
-			return nil
-		})
-	}
 }

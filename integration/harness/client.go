@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -93,6 +94,23 @@ func (c *Client) DoJSON(t T, method, target string, body any) Reply {
 	encoded, err := json.Marshal(body)
 	Must(t, err)
 	return c.Do(t, method, target, string(encoded))
+}
+
+// Fetch sends a GET to a whole URL, such as one below MetricsURL or PrometheusURL.
+func (c *Client) Fetch(t T, address string) (Reply, error) {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
+	if err != nil {
+		return Reply{}, err
+	}
+	return c.Try(request)
+}
+
+func (c *Client) checkOK(t T, address string) error {
+	answer, err := c.Fetch(t, address)
+	if err == nil && answer.Status != http.StatusOK {
+		return errors.New(answer.String())
+	}
+	return err
 }
 
 // Reply is a whole HTTP reply.

@@ -160,6 +160,15 @@ func (c *Cluster) Provider(t T) *Client {
 	return client
 }
 
+// WaitServing waits until the gateway, the shipped provider and Prometheus all
+// answer, as a test must after a fault of the main node.
+func (c *Cluster) WaitServing(t T) {
+	t.Helper()
+	Eventually(t, Patience, "the shipped installation", func() error {
+		return errors.Join(c.Gateway.checkOK(t, c.PrometheusURL+"/-/ready"), c.Gateway.checkOK(t, c.Gateway.URL+"/healthz"))
+	})
+}
+
 // ZoneConstraint is the constraint that keeps a function on the node.
 func (c *Cluster) ZoneConstraint(node *Node) string {
 	zone := "a"

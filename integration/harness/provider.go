@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"os"
 	"strconv"
 	"time"
@@ -104,18 +102,12 @@ func (p *Provider) Start(t T) {
 	engine := p.cluster.Main.Engine
 	Must(t, engine.ContainerStart(t.Context(), p.containerID, container.StartOptions{}))
 	Eventually(t, Patience, "the provider to serve", func() error {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, p.MetricsURL+"/healthz", nil)
+		inspected, err := engine.ContainerInspect(t.Context(), p.containerID)
 		Must(t, err)
-		answer, err := p.Try(request)
-		if err == nil && answer.Status == http.StatusOK {
-			return nil
-		}
-		inspected, inspectErr := engine.ContainerInspect(t.Context(), p.containerID)
-		Must(t, inspectErr)
 		if !inspected.State.Running {
 			t.Fatalf("the provider exited with code %d", inspected.State.ExitCode)
 		}
-		return fmt.Errorf("%s (error: %w)", answer, err)
+		return p.checkOK(t, p.MetricsURL+"/healthz")
 	})
 }
 

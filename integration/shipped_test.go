@@ -1,0 +1,65 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/integration/testimage"
+)
+
+func TestFunctionReachesTheGatewayByName(t *testing.T) {
+	t.Parallel()
+	callee := cluster.Gateway.Deploy(t, harness.Version("callee"))
+	caller := cluster.Gateway.DeployReady(t, harness.Constraints(cluster.ZoneConstraint(cluster.Second)))
+	callee.WaitSettled(t)
+	if info := caller.Info(t, "/fetch?url="+url.QueryEscape("http://gateway:8080"+callee.Path("/"))); info.Version != "callee" {
+		t.Errorf("version %q answered, want callee", info.Version)
+	}
+}
+
+func TestShippedFilesPassOnTheRegistryLogin(t *testing.T) {
+	t.Parallel()
+	image := harness.PushVersion(t, testimage.Private(), harness.UniqueName(t)+":1", "private")
+	fn := cluster.Gateway.DeployReady(t, harness.Image(image))
+	if info := fn.Info(t, "/"); info.Version != "private" {
+		t.Errorf("version %q answered, want private", info.Version)
+	}
+}
+
+func TestPrometheusScrapesTheGatewayAndTheProvider(t *testing.T) {
+	t.Parallel()
+	for _, job := range []string{"gateway", "faas-caravan"} {
+		query := url.QueryEscape(fmt.Sprintf("up{job=%q} == 1", job))
+		harness.Eventually(t, harness.Patience, "a scrape of "+job, func() error {
+			answer, err := cluster.Gateway.Fetch(t, cluster.PrometheusURL+"/api/v1/query?query="+query)
+			harness.Must(t, err)
+			if !strings.Contains(string(answer.Want(t, http.StatusOK).Body), job) {
+				return fmt.Errorf("%s", answer)
+			}
+			return nil
+		})
+	}
+}
+
+// Not parallel: it replaces the provider that the other tests use.
+func TestDeployingTheShippedFilesAgainUpgradesTheProviderAndFailsNoCall(t *testing.T) {
+	fn := cluster.Gateway.DeployReady(t, harness.Replicas(2))
+	containers := fn.ContainerIDs(t)
+	load := fn.StartLoad(t, harness.LoadOptions{Route: "/sleep?for=200ms"})
+
+	release := "upgraded-" + harness.UniqueName(t)
+	cluster.UpgradeProvider(t, release)
+
+	load.Stop().WantNoFailure(t)
+	cluster.Gateway.Get(t, "/system/info").Want(t, http.StatusOK, release)
+	if now := fn.ContainerIDs(t); !slices.Equal(now, containers) {
+		t.Errorf("containers were %q and are now %q", containers, now)
+	}
+}
