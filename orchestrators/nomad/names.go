@@ -27,7 +27,7 @@ func (d *Driver) workloadID(jobID string) (orchestrators.WorkloadID, bool) {
 	return id, found && id.Owner() != ""
 }
 
-// groupName marks allocations, which are listed without their job's meta and outlive their job.
+// groupName marks allocations and services, which come without their job's meta.
 func (d *Driver) groupName() string { return "faas-caravan-" + d.config.Installation }
 
 func (d *Driver) marked(meta map[string]string) bool { return meta[mark] == d.config.Installation }

@@ -60,7 +60,7 @@ func TestContainerIsAsSpecified(t *testing.T) {
 		spec.Secrets = append(spec.Secrets, orchestrators.SecretMount{Name: name, ID: id})
 	}
 	check(t, d.CreateWorkload(t.Context(), spec, 1))
-	w := await(t, d, spec.ID, running(1))
+	w := await(t, d, spec.ID, func(w orchestrators.Workload) bool { return running(1)(w) && !w.Replicas[0].StartedAt.IsZero() })
 	replica := w.Replicas[0]
 
 	got := inspect(t, replica)
@@ -98,6 +98,19 @@ func TestContainerIsAsSpecified(t *testing.T) {
 		if got := call(replica, "/file?path="+url.QueryEscape(orchestrators.SecretDir+"/"+name)); got != value {
 			t.Errorf("secret %s is %.40q", name, got)
 		}
+	}
+}
+
+func TestServiceRegistrationShowsAStart(t *testing.T) {
+	d := connect(t, newInstallation())
+	spec := functionSpec(t, "start-aaaaaa")
+	check(t, d.CreateWorkload(t.Context(), spec, 1))
+	w := await(t, d, spec.ID, running(1))
+	w.Replicas[0].State = orchestrators.Launched
+	w.Replicas = append(w.Replicas, orchestrators.Replica{ID: "unregistered", State: orchestrators.Launched})
+	check(t, d.noticeStarts(t.Context(), []orchestrators.Workload{w}))
+	if w.Replicas[0].State != orchestrators.Running || w.Replicas[1].State != orchestrators.Launched {
+		t.Fatalf("got %+v", w.Replicas)
 	}
 }
 

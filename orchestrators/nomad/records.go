@@ -12,17 +12,15 @@ import (
 )
 
 // A watch lists a whole directory again when one variable in it changes, so the
-// record that is rewritten every few seconds has a directory to itself.
+// busy record has a directory to itself.
 const (
-	busyRecord orchestrators.RecordKey = "providers"
-
 	recordsStem    = "records"
 	quietDirectory = recordsStem + "/"
 	busyDirectory  = recordsStem + "-busy/"
 )
 
 func (d *Driver) recordPath(key orchestrators.RecordKey) string {
-	if key == busyRecord {
+	if key == orchestrators.BusyRecord {
 		return d.variablePrefix() + busyDirectory + string(key)
 	}
 	return d.variablePrefix() + quietDirectory + string(key)

@@ -87,6 +87,30 @@ func (a allocation) replica(past history) orchestrators.Replica {
 	return replica
 }
 
+// noticeStarts marks as Running the new replicas whose service is registered. A
+// node does that as soon as the container has started, but sends its task's
+// state in a batch, up to a second later.
+func (d *Driver) noticeStarts(ctx context.Context, workloads []orchestrators.Workload) error {
+	isNew := func(r orchestrators.Replica) bool {
+		return r.State == orchestrators.Launched || r.State == orchestrators.Pulling
+	}
+	starting := slices.DeleteFunc(slices.Clone(workloads), func(w orchestrators.Workload) bool {
+		return !slices.ContainsFunc(w.Replicas, isNew)
+	})
+	return inParallel(ctx, len(starting), func(ctx context.Context, i int) error {
+		services, err := get[[]api.ServiceRegistration](ctx, d.reads, "/v1/service/"+d.jobID(starting[i].ID), nil)
+		for j, replica := range starting[i].Replicas {
+			registered := func(s api.ServiceRegistration) bool { return s.AllocID == string(replica.ID) }
+			if isNew(replica) && slices.ContainsFunc(services, registered) {
+				replica.Pulled = replica.State == orchestrators.Pulling
+				replica.State = orchestrators.Running
+				starting[i].Replicas[j] = replica
+			}
+		}
+		return classify("list service registrations", err)
+	})
+}
+
 // task returns the state of the one task, which is empty until its node reports.
 func (a allocation) task() *api.TaskState {
 	return cmp.Or(a.TaskStates[taskName], &api.TaskState{})

@@ -109,6 +109,7 @@ func (d *Driver) healthService(spec orchestrators.WorkloadSpec) *api.Service {
 	return &api.Service{
 		Name:      d.jobID(spec.ID),
 		Provider:  "nomad",
+		Tags:      []string{d.groupName()},
 		PortLabel: callPort,
 		Checks: []api.ServiceCheck{{
 			Name:     "health",

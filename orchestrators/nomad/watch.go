@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,7 +24,7 @@ const (
 	// streamSilence is longer than the 30 s between the event stream's heartbeats.
 	streamSilence = 30*time.Second + answerTime
 
-	eventStream = "/v1/event/stream?topic=Job&topic=Allocation&topic=Evaluation&topic=Node"
+	eventStream = "/v1/event/stream?topic=Job&topic=Allocation&topic=Evaluation&topic=Service&topic=Node"
 )
 
 var errSilent = errors.New("the event stream has gone silent")
@@ -34,7 +35,11 @@ type event struct {
 		Job        *jobStub
 		Allocation *struct{ JobID, TaskGroup string }
 		Evaluation *struct{ JobID, Status string }
-		Node       *nodeState
+		Service    *struct {
+			JobID string
+			Tags  []string
+		}
+		Node *nodeState
 	}
 }
 
@@ -112,6 +117,8 @@ func (d *Driver) changedJob(e event) string {
 		return about.Job.ID
 	case about.Allocation != nil && about.Allocation.TaskGroup == d.groupName():
 		return about.Allocation.JobID
+	case about.Service != nil && slices.Contains(about.Service.Tags, d.groupName()):
+		return about.Service.JobID
 	case about.Evaluation != nil && about.Evaluation.Status == api.EvalStatusBlocked:
 		return about.Evaluation.JobID
 	}

@@ -135,6 +135,9 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 			short[d.jobID(w.ID)] = w
 		}
 	}
+	if err := d.noticeStarts(ctx, workloads); err != nil {
+		return nil, err
+	}
 	if err := d.explainUnplaced(ctx, short); err != nil {
 		return nil, err
 	}
