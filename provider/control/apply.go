@@ -54,7 +54,7 @@ func (l *loop) save(ctx context.Context, now view.Snapshot, plan rollout.Plan) e
 			if now.Value.Workload(w.ID) != nil {
 				continue
 			}
-			if changed, err := l.rereadSecrets(ctx, next, w); err != nil || changed {
+			if changed, err := l.rereadInputs(ctx, now.Value, next, w); err != nil || changed {
 				return cmp.Or(err, errOvertaken)
 			}
 		}

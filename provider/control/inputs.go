@@ -68,6 +68,17 @@ func (c *Control) secretsMoved(f *record.Function) bool {
 	return !slices.Equal(current, target.Inputs.Secrets) && !slices.Equal(current, f.Rollout.FailedInputs.Secrets)
 }
 
+// rereadInputs reports whether w, which next adds to stored, was planned from inputs that no longer hold.
+func (c *Control) rereadInputs(ctx context.Context, stored, next *record.Function, w record.Workload) (changed bool, err error) {
+	if target := stored.Workload(stored.Target); target != nil && target.Revision == w.Revision && target.Inputs.Login != w.Inputs.Login {
+		// The workload that this replaces may be the first sign of a younger provider.
+		if err := c.Peers.Reread(ctx); err != nil || !c.Peers.Youngest() {
+			return true, err
+		}
+	}
+	return c.rereadSecrets(ctx, next, w)
+}
+
 // rereadSecrets keeps a provider that is behind from giving a new workload an old value.
 func (c *Control) rereadSecrets(ctx context.Context, f *record.Function, w record.Workload) (changed bool, err error) {
 	for _, mount := range w.Inputs.Secrets {

@@ -65,7 +65,7 @@ func (p *Peers) Share(owner orchestrators.Owner) Share {
 // on a replica that this version of its record withdraws. It fails unless all answer.
 func (p *Peers) Busy(ctx context.Context, owner orchestrators.Owner, version orchestrators.Version) ([]orchestrators.WorkloadID, error) {
 	// One that has only just joined must be asked too.
-	if _, err := p.config.Table.Read(ctx, recordName); err != nil {
+	if err := p.Reread(ctx); err != nil {
 		return nil, err
 	}
 	query := url.Values{"owner": {string(owner)}, "version": {fmt.Sprint(version)}}

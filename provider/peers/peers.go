@@ -85,6 +85,12 @@ func (p *Peers) Youngest() bool {
 	return current == nil || len(current.Members) == 0 || p.isSelf(current.Members[len(current.Members)-1])
 }
 
+// Reread catches up with who has joined and left.
+func (p *Peers) Reread(ctx context.Context) error {
+	_, err := p.config.Table.Read(ctx, recordName)
+	return err
+}
+
 // Run renews the lease and follows the others' load until ctx ends. A provider that is alone does neither.
 func (p *Peers) Run(ctx context.Context) {
 	var polling sync.WaitGroup

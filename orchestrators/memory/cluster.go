@@ -1,0 +1,125 @@
+// Package memory is an orchestrator that exists only in memory, for tests. It
+// has lag and faults on demand, and works in a testing/synctest bubble.
+package memory
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
+
+// Image is how a container behaves.
+type Image struct {
+	// Pull is the time to fetch it, Start the time until the platform calls it
+	// running, Listen the further time until it answers, and Linger the time that it takes to stop.
+	Pull, Start, Listen, Linger time.Duration
+	// ExitCode, if not zero, ends it as soon as it has started.
+	ExitCode int
+	// Lines is what it prints.
+	Lines []string
+}
+
+// Node is one machine.
+type Node struct {
+	Name string
+	Size orchestrators.Resources
+	Down bool
+}
+
+// Config is a cluster's make-up.
+type Config struct {
+	Nodes []Node
+	// Images holds all that can be pulled, by reference.
+	Images map[string]Image
+	// Seed drives lag and faults.
+	Seed uint64
+	// Stopping is told, under the cluster's lock, of each replica that a driver's write is about to stop.
+	Stopping func(orchestrators.WorkloadID, orchestrators.ReplicaID)
+}
+
+// Cluster is the platform that any number of drivers share.
+type Cluster struct {
+	mu       sync.Mutex
+	config   Config
+	random   *rand.Rand
+	version  orchestrators.Version
+	replicas int
+	// installations are made on first use.
+	installations map[string]*installation
+}
+
+type installation struct {
+	records   map[orchestrators.RecordKey]orchestrators.Record
+	secrets   map[orchestrators.SecretID]struct{}
+	workloads []*workload
+}
+
+// NewCluster returns a cluster with nothing in it.
+func NewCluster(config Config) *Cluster {
+	if config.Stopping == nil {
+		config.Stopping = func(orchestrators.WorkloadID, orchestrators.ReplicaID) {}
+	}
+	return &Cluster{config: config, random: rand.New(rand.NewPCG(config.Seed, 0)), installations: map[string]*installation{}}
+}
+
+// Driver returns a new connection to an installation.
+func (c *Cluster) Driver(name string) *Driver {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.installations[name] == nil {
+		c.installations[name] = &installation{
+			records: map[orchestrators.RecordKey]orchestrators.Record{}, secrets: map[orchestrators.SecretID]struct{}{},
+		}
+	}
+	return &Driver{cluster: c, installation: c.installations[name]}
+}
+
+// SetNodeDown takes a node away, with its replicas, or brings it back.
+func (c *Cluster) SetNodeDown(index int, down bool) {
+	c.change(func() { c.config.Nodes[index].Down = down })
+}
+
+// Crash ends a replica with exit code 1.
+func (c *Cluster) Crash(id orchestrators.ReplicaID) {
+	c.withReplica(id, func(w *workload, r *replica) {
+		w.fail(r, time.Now(), orchestrators.Fault{Kind: orchestrators.Exited, ExitCode: 1})
+	})
+}
+
+// Sicken makes a replica answer 503 from now on, which the platform never notices.
+func (c *Cluster) Sicken(id orchestrators.ReplicaID) {
+	c.withReplica(id, func(_ *workload, r *replica) { r.sick = true })
+}
+
+func (c *Cluster) withReplica(id orchestrators.ReplicaID, change func(*workload, *replica)) {
+	c.change(func() {
+		for w, r := range c.allReplicas {
+			if r.ID == id && r.State == orchestrators.Running {
+				change(w, r)
+			}
+		}
+	})
+}
+
+// change runs work on a cluster that has been brought up to the present.
+func (c *Cluster) change(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.advance(time.Now())
+	work()
+	c.advance(time.Now())
+}
+
+func (c *Cluster) nextVersion() orchestrators.Version {
+	c.version++
+	return c.version
+}
+
+func (c *Cluster) nextReplica() (orchestrators.ReplicaID, netip.Addr) {
+	c.replicas++
+	return orchestrators.ReplicaID(fmt.Sprintf("replica-%d", c.replicas)), netip.AddrFrom4([4]byte{127, 1, byte(c.replicas >> 8), byte(c.replicas)})
+}
