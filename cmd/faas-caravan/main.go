@@ -10,13 +10,17 @@ import (
 
 	"github.com/alecthomas/kong"
 	_ "golang.org/x/crypto/x509roots/fallback" // a scratch image has no CA roots
+
+	"github.com/faas-caravan/faas-caravan/cmd/faas-caravan/remote"
 )
 
 type commands struct {
-	Serve   serve   `cmd:"" default:"withargs" help:"Run the provider. This is what happens with no command."`
-	Doctor  doctor  `cmd:"" help:"Check that a cluster can run functions."`
-	Health  health  `cmd:"" help:"Exit 0 if the provider on this machine is ready."`
-	Version version `cmd:"" help:"Print the release and commit."`
+	Serve   serve          `cmd:"" default:"withargs" help:"Run the provider. This is what happens with no command."`
+	Status  remote.Status  `cmd:"" help:"Show functions, or one function's replicas."`
+	Rollout remote.Rollout `cmd:"" help:"Wait for, list or undo a function's rollouts."`
+	Doctor  doctor         `cmd:"" help:"Check that a cluster can run functions."`
+	Health  health         `cmd:"" help:"Exit 0 if the provider on this machine is ready."`
+	Version version        `cmd:"" help:"Print the release and commit."`
 }
 
 func newParser(target *commands) *kong.Kong {

@@ -2,13 +2,11 @@ package api
 
 import (
 	"context"
-	"errors"
 	"reflect"
 
 	"github.com/openfaas/faas-provider/types"
 	"github.com/valyala/fasthttp"
 
-	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/spec"
 )
 
@@ -59,7 +57,7 @@ func (a *API) deployFunction(ctx context.Context, r *request) error {
 		return err
 	}
 	err = a.config.Control.Deploy(ctx, id, s)
-	if errors.Is(err, orchestrators.ErrNotFound) {
+	if statusOf(err) == fasthttp.StatusNotFound {
 		// What is missing is something that the request names, not the route.
 		return invalid("%w", err)
 	}

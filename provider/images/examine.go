@@ -47,7 +47,7 @@ func (r *Registry) examineLogin(ctx context.Context, host string, login authn.Au
 	case isDenial(statusOf(err)):
 		return finding(orchestrators.SeverityError, host+" refuses the login", "run `docker login "+host+"` and give the provider the new config.json")
 	default:
-		return finding(orchestrators.SeverityWarning, "cannot try the login for "+host, explain(host, err))
+		return finding(orchestrators.SeverityWarning, "cannot try the login for "+host, r.explain(host, err))
 	}
 }
 

@@ -48,7 +48,7 @@ func (r *Registry) Resolve(ctx context.Context, image string) (spec.Image, error
 	case isDenial(status):
 		return asWritten(image, named, host+" answered \"denied\""), nil
 	}
-	return spec.Image{}, orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot look up image %s: %s", image, explain(host, err))
+	return spec.Image{}, orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot look up image %s: %s", image, r.explain(host, err))
 }
 
 func (r *Registry) lookUp(ctx context.Context, e endpoint, named reference.Named) (spec.Image, error) {
@@ -104,15 +104,19 @@ func isDenial(status int) bool {
 }
 
 // explain gives the cause and the fix when a registry could not be asked.
-func explain(host string, err error) string {
+func (r *Registry) explain(host string, err error) string {
 	const skip = "set pin_images=false to skip the lookup"
-	if errors.Is(err, http.ErrSchemeMismatch) {
+	if errors.Is(err, http.ErrSchemeMismatch) && !r.insecure[host] {
 		return host + " speaks plain HTTP: add it to insecure_registries"
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Sprintf("%s: %v: give the provider the registry's CA with SSL_CERT_FILE, or %s", host, untrusted.Err, skip)
 	}
-	cause, _, _ := strings.Cut(err.Error(), "; ")
+	// Where the library tried both schemes, it gives the error of TLS and then that of plain HTTP.
+	cause, plain, triedBoth := strings.Cut(err.Error(), "; ")
+	if triedBoth && r.insecure[host] {
+		cause = plain
+	}
 	if status := statusOf(err); status != 0 {
 		cause = fmt.Sprintf("%s answered %d %s", host, status, http.StatusText(status))
 	} else if errors.Is(err, context.DeadlineExceeded) {

@@ -151,7 +151,7 @@ func replicaTable(replicas []report.Replica) (t table) {
 		if r.Available {
 			state = "available"
 		}
-		// Both platforms' own commands take the start of an ID, and so does `faas-cli logs --instance`.
+		// Both platforms take the start of an ID, and so does the instance parameter of /system/logs.
 		t.add(fmt.Sprintf("%.12s", r.ID), strconv.Itoa(r.Revision), cmp.Or(r.Node, "-"), age(r.CreatedAt), strconv.Itoa(r.InFlight), state)
 	}
 	return t
