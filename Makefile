@@ -4,7 +4,7 @@ IMAGE ?= localhost/faas-caravan:local
 export ORCHESTRATOR KEEP RUN
 
 # The tests mostly wait for a cluster, so more of them run at once than there are cores.
-CLUSTER_TEST = go test -count=1 -p 1 -parallel 6 -run "$$RUN"
+CLUSTER_TEST = go test -count=1 -p 1 -parallel 6 $(TESTFLAGS)
 
 .PHONY: build image dist up down test lint unit integration chaos bench compat
 .NOTPARALLEL:
@@ -33,13 +33,13 @@ unit:
 	go test -race ./...
 
 integration:
-	scripts/integration sh -c '$(CLUSTER_TEST) -tags integration -timeout 15m ./orchestrators/$$ORCHESTRATOR/... ./integration/...'
+	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags integration -timeout 15m ./orchestrators/$$ORCHESTRATOR ./integration'
 
 chaos:
-	scripts/integration sh -c '$(CLUSTER_TEST) -tags integration,chaos -timeout 60m ./integration/...'
+	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags chaos -timeout 60m -v ./integration/chaos'
 
 bench:
-	scripts/integration go run -tags bench ./integration/bench
+	scripts/integration sh -c '$(CLUSTER_TEST) -bench "$${RUN:-.}" -benchtime 1x -tags bench -timeout 90m ./integration/bench'
 
 compat:
 	DOCKER_VERSION=20.10 NOMAD_VERSION=1.6.3 $(MAKE) integration KEEP=

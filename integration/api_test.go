@@ -37,7 +37,7 @@ func TestWritesAnswerAsClientsExpectAndShowAtOnce(t *testing.T) {
 	t.Parallel()
 	throughBoth(t, func(t *testing.T, client *harness.Client) {
 		// It never listens, so no write can have waited for a replica.
-		fn := client.NewFunction(t, harness.Env("listen_delay", "1h"), harness.Env("exit_on_sigterm", "true"))
+		fn := client.NewFunction(t, harness.Env("listen_delay", "1h"), harness.Abrupt)
 		scalePath := "/system/scale-function/" + fn.Name
 		scale := types.ScaleServiceRequest{ServiceName: fn.Name, Replicas: 2}
 		remove := types.DeleteFunctionRequest{FunctionName: fn.Name}

@@ -35,7 +35,7 @@ func TestAvailableMeansThatACallIsServed(t *testing.T) {
 
 func TestReplicaThatNeverPassesItsProbeIsNotCounted(t *testing.T) {
 	t.Parallel()
-	fn := cluster.Gateway.Deploy(t, harness.Env("never_ready", "true"), harness.Env("exit_on_sigterm", "true"))
+	fn := cluster.Gateway.Deploy(t, harness.Env("never_ready", "true"), harness.Abrupt)
 	fn.WaitContainers(t, 1)
 	harness.Consistently(t, 4*time.Second, "no available replica", func() error {
 		entry, _ := fn.Listed(t)

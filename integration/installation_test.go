@@ -50,9 +50,7 @@ func TestRestartedProviderTakesEverythingUp(t *testing.T) {
 	}
 	fn.Call(t, "/").Want(t, http.StatusOK)
 	fn.WaitAvailable(t, 2)
-	if now := fn.ContainerIDs(t); !slices.Equal(now, containers) {
-		t.Errorf("containers were %q and are now %q", containers, now)
-	}
+	fn.WantContainers(t, containers)
 
 	fn.Delete(t)
 	fn.WaitWorkloads(t, 0)

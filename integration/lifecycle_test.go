@@ -41,34 +41,11 @@ func TestDeployCallScaleUpdateRemove(t *testing.T) {
 
 	fn.Scale(t, 1)
 	fn.WaitContainers(t, 1)
-	if info := fn.Info(t, "/"); info.Version != "2" {
-		t.Errorf("version %q answered, want 2", info.Version)
-	}
+	fn.WantVersion(t, "2")
 
 	fn.Delete(t)
 	fn.WaitWorkloads(t, 0)
 	fn.WaitContainers(t, 0)
-}
-
-func TestUpdateKeepsTheOldReplicaUntilTheNewOneIsReady(t *testing.T) {
-	t.Parallel()
-	fn := cluster.Gateway.DeployReady(t, harness.Replicas(1), harness.Version("1"), harness.Env("exit_on_sigterm", "true"))
-	load := fn.StartLoad(t, harness.LoadOptions{})
-
-	fn.Update(t, harness.Version("2"), harness.Env("listen_delay", "3s"))
-	fn.WaitFor(t, "to serve revision 2", func(status harness.Status) bool {
-		if status.AvailableReplicas == 0 {
-			t.Fatal("no replica was available during the update")
-		}
-		return status.Rollout.ServingRevision == 2
-	})
-	fn.WaitWorkloads(t, 1)
-	fn.WaitContainers(t, 1)
-	last := fn.Info(t, "/")
-
-	if result := load.Stop().WantNoFailure(t); result.ByVersion["1"] == 0 || last.Version != "2" {
-		t.Errorf("calls by version were %v and the last went to %q, want first 1 and then 2", result.ByVersion, last.Version)
-	}
 }
 
 func TestDeletedNameCanBeDeployedAgainAtOnce(t *testing.T) {
@@ -79,9 +56,7 @@ func TestDeletedNameCanBeDeployedAgainAtOnce(t *testing.T) {
 		harness.Version(fmt.Sprint(version + 1))(&fn.Spec)
 		fn.Create(t)
 	}
-	if info := fn.Info(t, "/"); info.Version != "3" {
-		t.Errorf("version %q answered, want that of the last deploy, 3", info.Version)
-	}
+	fn.WantVersion(t, "3")
 	fn.WaitWorkloads(t, 1)
 	fn.WaitContainers(t, 1)
 }

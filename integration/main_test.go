@@ -4,10 +4,7 @@
 package integration
 
 import (
-	"context"
-	"log"
 	"testing"
-	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 )
@@ -15,13 +12,7 @@ import (
 var cluster *harness.Cluster
 
 func TestMain(m *testing.M) {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
-	var err error
-	cluster, err = harness.Start(ctx)
-	cancel()
-	if err != nil {
-		log.Fatal(err)
-	}
+	cluster = harness.Start()
 	m.Run()
 }
 

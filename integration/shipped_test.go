@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +16,7 @@ import (
 func TestFunctionReachesTheGatewayByName(t *testing.T) {
 	t.Parallel()
 	callee := cluster.Gateway.Deploy(t, harness.Version("callee"))
-	caller := cluster.Gateway.DeployReady(t, harness.Constraints(cluster.ZoneConstraint(cluster.Second)))
+	caller := cluster.Gateway.DeployReady(t, cluster.On(cluster.Second))
 	callee.WaitSettled(t)
 	if info := caller.Info(t, "/fetch?url="+url.QueryEscape("http://gateway:8080"+callee.Path("/"))); info.Version != "callee" {
 		t.Errorf("version %q answered, want callee", info.Version)
@@ -28,9 +27,7 @@ func TestShippedFilesPassOnTheRegistryLogin(t *testing.T) {
 	t.Parallel()
 	image := harness.PushVersion(t, testimage.Private(), harness.UniqueName(t)+":1", "private")
 	fn := cluster.Gateway.DeployReady(t, harness.Image(image))
-	if info := fn.Info(t, "/"); info.Version != "private" {
-		t.Errorf("version %q answered, want private", info.Version)
-	}
+	fn.WantVersion(t, "private")
 }
 
 func TestPrometheusScrapesTheGatewayAndTheProvider(t *testing.T) {
@@ -59,7 +56,5 @@ func TestDeployingTheShippedFilesAgainUpgradesTheProviderAndFailsNoCall(t *testi
 
 	load.Stop().WantNoFailure(t)
 	cluster.Gateway.Get(t, "/system/info").Want(t, http.StatusOK, release)
-	if now := fn.ContainerIDs(t); !slices.Equal(now, containers) {
-		t.Errorf("containers were %q and are now %q", containers, now)
-	}
+	fn.WantContainers(t, containers)
 }

@@ -1,15 +1,9 @@
 # The provider, the OpenFaaS gateway and Prometheus, on one client with host
-# networking. Needs no Consul, Vault or CNI plugins.
+# networking. Needs no Consul, Vault or CNI plugins. docs/nomad.md says how to
+# install it.
 #
-#   nomad namespace apply openfaas
-#   nomad acl policy apply faas-caravan policy.hcl
-#   TOKEN=$(nomad acl token create -name faas-caravan -policy faas-caravan -t '{{.SecretID}}')
-#   nomad var put -namespace openfaas nomad/jobs/faas-caravan user=admin password="$PASSWORD" nomad_token="$TOKEN"
-#   nomad job run -var node=NODE_NAME faas-caravan.nomad.hcl
-#
-# Leave out the policy and the token where ACLs are off. For private registries,
-# add registry_login=@config.json to the variable. The gateway answers on port
-# 8080 of the node, and functions reach it as http://gateway:8080.
+# The gateway answers on port 8080 of the node, and functions reach it as
+# http://gateway:8080.
 
 variable "node" {
   description = "Name of the client that runs all three, as `nomad node status` shows it."
@@ -125,19 +119,24 @@ job "faas-caravan" {
         DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
       }
 
-      # The task's own socket to the agent needs no TLS certificate, but always a
-      # token. A workload identity will not do: Nomad refuses it for planning a
-      # job, and 1.6 also for running one and for the event stream.
+      identity {
+        env = true
+      }
+
+      # The task's own socket to the agent needs no TLS certificate. It takes the
+      # workload identity, or else nomad_token. Nomad 1.6 lets no identity run a
+      # job, so there the choice is a token or, with ACLs off, the agent's port.
       template {
         destination = "secrets/nomad.env"
         env         = true
         data        = <<-EOT
-          {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ with (index . "nomad_token").Value }}
           NOMAD_ADDR=unix://{{ env "NOMAD_SECRETS_DIR" }}/api.sock
+          {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ with (index . "nomad_token").Value }}
           NOMAD_TOKEN={{ . }}
-          {{ else }}
+          {{ else }}{{ if env "attr.nomad.version" | regexMatch "^1[.]6[.]" }}
           NOMAD_ADDR=http://{{ env "attr.nomad.advertise.address" }}
-          {{ end }}{{ end }}
+          NOMAD_TOKEN=
+          {{ end }}{{ end }}{{ end }}
         EOT
       }
 

@@ -1,10 +1,10 @@
-# What the provider's token may do. The header of faas-caravan.nomad.hcl shows
-# how to apply it.
+# What the provider may do. docs/nomad.md shows how to apply it.
 
 # Functions are jobs in this namespace. Keep other jobs out of it: Nomad cannot
-# limit these rights to some of a namespace's jobs.
+# limit these rights to some of a namespace's jobs. read-fs is for the log files;
+# it does not open a task's secrets directory.
 namespace "openfaas" {
-  capabilities = ["list-jobs", "read-job", "submit-job", "read-logs"]
+  capabilities = ["list-jobs", "read-job", "submit-job", "read-fs"]
 
   variables {
     # The records of functions, namespaces and secrets.

@@ -1,9 +1,5 @@
-# The provider, the OpenFaaS gateway and Prometheus. On a manager:
-#
-#   docker network create --driver overlay --attachable --label openfaas=true --subnet 10.62.0.0/16 openfaas
-#   printf admin | docker secret create basic-auth-user -
-#   printf '%s' "$PASSWORD" | docker secret create basic-auth-password -
-#   docker stack deploy --compose-file stack.yml openfaas
+# The provider, the OpenFaaS gateway and Prometheus. docs/swarm.md says how to
+# install it.
 #
 # The gateway answers on port 8080 of the manager that runs it, and functions
 # reach it as http://gateway:8080. Nothing here needs IPVS or the ingress mesh.

@@ -8,11 +8,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
 )
@@ -52,6 +54,7 @@ type Cluster struct {
 
 	platform      platform
 	providerImage string
+	gatewayImage  string
 	portsTaken    atomic.Int32
 }
 
@@ -61,18 +64,21 @@ type Images struct {
 }
 
 // Start removes what earlier runs left on the cluster that the environment
-// names, and installs the provider as it is in the checkout.
-func Start(ctx context.Context) (*Cluster, error) {
+// names, and installs the provider as it is in the checkout. It is for TestMain,
+// and ends the process if it fails.
+func Start() *Cluster {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	defer cancel()
 	c := &Cluster{Orchestrator: os.Getenv("ORCHESTRATOR")}
 	if os.Getenv("CLUSTER_NET") == "" || c.Orchestrator != Swarm && c.Orchestrator != Nomad {
-		return nil, errors.New(`no test cluster: use make integration, or eval "$(scripts/cluster env)" and set ORCHESTRATOR to swarm or nomad`)
+		log.Fatal(`no test cluster: use make integration, or eval "$(scripts/cluster env)" and set ORCHESTRATOR to swarm or nomad`)
 	}
 	for _, step := range []func(context.Context) error{c.connect, c.build, c.removeLeftovers, c.install, c.pushImages} {
 		if err := step(ctx); err != nil {
-			return nil, err
+			log.Fatal(err)
 		}
 	}
-	return c, nil
+	return c
 }
 
 func (c *Cluster) connect(context.Context) error {
@@ -105,7 +111,7 @@ func (c *Cluster) build(ctx context.Context) error {
 
 // removeLeftovers stops the providers first, since they would put workloads back.
 func (c *Cluster) removeLeftovers(ctx context.Context) error {
-	if err := errors.Join(c.removeExtraProviders(ctx), c.platform.removeProvider(ctx)); err != nil {
+	if err := errors.Join(c.removeProcesses(ctx), c.platform.removeProvider(ctx)); err != nil {
 		return fmt.Errorf("remove the providers of an earlier run: %w", err)
 	}
 	if err := c.removeContainers(ctx, shippedProviders()); err != nil {
@@ -121,11 +127,11 @@ func (c *Cluster) install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var installed struct{ Gateway, Password, Image string }
+	var installed struct{ Gateway, Password, ProviderImage, GatewayImage string }
 	if err := json.Unmarshal([]byte(output), &installed); err != nil {
 		return fmt.Errorf("scripts/install printed %q: %w", output, err)
 	}
-	c.Password, c.providerImage = installed.Password, installed.Image
+	c.Password, c.providerImage, c.gatewayImage = installed.Password, installed.ProviderImage, installed.GatewayImage
 	c.Gateway = c.newClient(installed.Gateway, Shipped)
 	return nil
 }
@@ -169,16 +175,12 @@ func (c *Cluster) WaitServing(t T) {
 	})
 }
 
-// ZoneConstraint is the constraint that keeps a function on the node.
-func (c *Cluster) ZoneConstraint(node *Node) string {
-	zone := "a"
+// On keeps a function on the node.
+func (c *Cluster) On(node *Node) Option {
 	if node == c.Second {
-		zone = "b"
+		return Constraints("zone=b")
 	}
-	if c.Orchestrator == Swarm {
-		return "node.labels.zone == " + zone
-	}
-	return "${meta.zone} = " + zone
+	return Constraints("zone=a")
 }
 
 // run returns what the command printed, or an error that holds its complaints.

@@ -55,6 +55,14 @@ func (f *Function) ContainerIDs(t T) []string {
 	return ids
 }
 
+// WantContainers checks that exactly these containers run, as ContainerIDs gave them.
+func (f *Function) WantContainers(t T, ids []string) {
+	t.Helper()
+	if now := f.ContainerIDs(t); !slices.Equal(now, ids) {
+		t.Errorf("the containers of %s were %.12q and are now %.12q", f.Name, ids, now)
+	}
+}
+
 // WaitContainers waits until exactly that many containers run.
 func (f *Function) WaitContainers(t T, count int) []Container {
 	t.Helper()

@@ -35,9 +35,7 @@ type Status struct {
 // providers' log lines about it are printed first.
 func (c *Client) NewFunction(t T, options ...Option) *Function {
 	spec := types.FunctionDeployment{Service: UniqueName(t), Image: c.cluster.Images.Plain}
-	for _, option := range options {
-		option(&spec)
-	}
+	All(options...)(&spec)
 	f := &Function{Name: spec.Service, Namespace: cmp.Or(spec.Namespace, sdk.DefaultNamespace), Spec: spec, Client: c}
 	t.Cleanup(func() { f.cleanUp(t) })
 	return f
@@ -76,9 +74,7 @@ func (f *Function) Create(t T) {
 // Update edits Spec and sends it.
 func (f *Function) Update(t T, options ...Option) {
 	t.Helper()
-	for _, option := range options {
-		option(&f.Spec)
-	}
+	All(options...)(&f.Spec)
 	_, err := f.Client.SDK.Update(t.Context(), f.Spec)
 	Must(t, err)
 }
@@ -146,6 +142,46 @@ func (f *Function) WaitSettled(t T) Status {
 	})
 }
 
+// WaitReplaced is WaitSettled, and then waits until the old replicas have gone.
+func (f *Function) WaitReplaced(t T) Status {
+	t.Helper()
+	status := f.WaitSettled(t)
+	f.WaitWorkloads(t, 1)
+	f.WaitContainers(t, int(status.Replicas))
+	return status
+}
+
+// WaitFailed waits until the newest rollout has failed, and checks that its reason holds the text.
+func (f *Function) WaitFailed(t T, text string) Status {
+	t.Helper()
+	status := f.WaitFor(t, "to fail its rollout", func(s Status) bool { return s.Rollout.State == report.Failed })
+	if !strings.Contains(status.Rollout.Reason, text) {
+		t.Errorf("the rollout failed with %q, want %q in it", status.Rollout.Reason, text)
+	}
+	return status
+}
+
+// WaitAsleep waits until the count is zero and nothing runs.
+func (f *Function) WaitAsleep(t T) {
+	t.Helper()
+	f.WaitFor(t, "to sleep", func(s Status) bool { return s.Replicas == 0 && s.Rollout.State != report.Progressing })
+	f.WaitContainers(t, 0)
+}
+
+// WaitInFlight waits until exactly that many calls are at a replica.
+func (f *Function) WaitInFlight(t T, calls int) {
+	t.Helper()
+	f.WaitFor(t, fmt.Sprintf("to have %d in flight", calls), func(s Status) bool { return s.InFlight == calls })
+}
+
+// WantVersion calls the function, and checks which version answers.
+func (f *Function) WantVersion(t T, version string) {
+	t.Helper()
+	if got := f.Info(t, "/").Version; got != version {
+		t.Errorf("version %q of %s answered, want %q", got, f.Name, version)
+	}
+}
+
 // Path is where a route of the function, such as "/sleep?for=1s", is called.
 func (f *Function) Path(route string) string {
 	return "/function/" + f.Name + "." + f.Namespace + route
@@ -167,6 +203,13 @@ func (f *Function) Info(t T, route string) reply.Info {
 type Outcome struct {
 	Reply Reply
 	Err   error
+}
+
+// Want ends the test unless the call got a whole reply with the status and each of the texts.
+func (o Outcome) Want(t T, status int, texts ...string) Reply {
+	t.Helper()
+	Must(t, o.Err)
+	return o.Reply.Want(t, status, texts...)
 }
 
 // StartCall sends a POST to a route, and returns without waiting for it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"sync"
@@ -13,7 +14,7 @@ import (
 )
 
 const (
-	longestLoad  = 5 * time.Minute
+	longestLoad  = 15 * time.Minute
 	keptFailures = 5
 )
 
@@ -23,6 +24,8 @@ type LoadOptions struct {
 	Callers int
 	// Pause is how long a caller waits between calls.
 	Pause time.Duration
+	// Each, if not zero, is how many calls a caller makes before it stops.
+	Each int
 }
 
 // Load is a steady stream of calls. They are POSTs, which no client repeats by itself.
@@ -39,12 +42,14 @@ type LoadResult struct {
 	Calls, Failed int
 	// FirstFailures describes the first few calls that got no 200.
 	FirstFailures []string
-	Worst         time.Duration
+	// LastFailedAt is when the last call that failed was sent.
+	LastFailedAt time.Time
+	Worst        time.Duration
 	// ByVersion and ByReplica count the calls that succeeded.
 	ByVersion, ByReplica map[string]int
 }
 
-// StartLoad calls the function until Stop, the end of the test, or five minutes have passed.
+// StartLoad calls the function until Stop, the end of the test, or longestLoad has passed.
 func (f *Function) StartLoad(t T, options LoadOptions) *Load {
 	t.Helper()
 	running, stop := context.WithTimeout(t.Context(), longestLoad)
@@ -53,7 +58,7 @@ func (f *Function) StartLoad(t T, options LoadOptions) *Load {
 	request := f.Client.NewRequest(t, http.MethodPost, f.Path(options.Route), nil)
 	for range cmp.Or(options.Callers, 4) {
 		load.callers.Go(func() {
-			for running.Err() == nil {
+			for made := 0; running.Err() == nil && made < cmp.Or(options.Each, math.MaxInt); made++ {
 				start := time.Now()
 				answer, err := f.Client.Try(request.Clone(request.Context()))
 				load.record(start, answer, err)
@@ -78,6 +83,9 @@ func (l *Load) record(start time.Time, answer Reply, err error) {
 		l.result.ByReplica[answer.Header.Get(reply.ReplicaHeader)]++
 		return
 	}
+	if start.After(l.result.LastFailedAt) {
+		l.result.LastFailedAt = start
+	}
 	if l.result.Failed++; l.result.Failed <= keptFailures {
 		l.result.FirstFailures = append(l.result.FirstFailures,
 			fmt.Sprintf("sent at %s, took %s: %s (error: %v)", start.UTC().Format("15:04:05.000"), took, answer, err))
@@ -87,6 +95,11 @@ func (l *Load) record(start time.Time, answer Reply, err error) {
 // Stop lets the calls in flight end, and returns what the load saw.
 func (l *Load) Stop() LoadResult {
 	l.stop()
+	return l.Wait()
+}
+
+// Wait returns what the load saw once each caller has made its calls.
+func (l *Load) Wait() LoadResult {
 	l.callers.Wait()
 	return l.result
 }
@@ -97,5 +110,6 @@ func (r LoadResult) WantNoFailure(t T) LoadResult {
 	if r.Calls == 0 || r.Failed > 0 {
 		t.Errorf("%d of %d calls failed:\n%s", r.Failed, r.Calls, strings.Join(r.FirstFailures, "\n"))
 	}
+	t.Logf("%d calls, %d failed, the slowest took %s", r.Calls, r.Failed, r.Worst.Round(time.Millisecond))
 	return r
 }

@@ -54,11 +54,11 @@ func (n nomadPlatform) removeProvider(ctx context.Context) error {
 	return n.purgeJobs(ctx, func(id string) bool { return id == shippedJob })
 }
 
-func (n nomadPlatform) connectProvider(config *container.Config, host *container.HostConfig, _ ...string) error {
-	host.NetworkMode = "host"
+func (nomadPlatform) network() container.NetworkMode { return "host" }
+
+func (n nomadPlatform) connectProvider(config *container.Config, _ *container.HostConfig) {
 	config.Env = append(config.Env, passOn("NOMAD_ADDR", "NOMAD_TOKEN", "NOMAD_NAMESPACE")...)
 	config.Env = append(config.Env, "advertise_address="+n.main.Address, "gateway_address="+n.main.Address)
-	return nil
 }
 
 func (n nomadPlatform) workloads(ctx context.Context, installation, owner string) ([]Workload, error) {
@@ -70,16 +70,49 @@ func (n nomadPlatform) workloads(ctx context.Context, installation, owner string
 	}
 	var workloads []Workload
 	for _, stub := range stubs {
-		job, _, err := n.client.Jobs().Info(stub.ID, reading(ctx))
+		newestFirst, _, _, err := n.client.Jobs().Versions(stub.ID, false, reading(ctx))
 		var refusal api.UnexpectedResponseError
 		if errors.As(err, &refusal) && refusal.StatusCode() == http.StatusNotFound {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		workloads = append(workloads, Workload{Name: stub.ID, Count: *job.TaskGroups[0].Count, Version: *job.JobModifyIndex})
+		w := Workload{Name: stub.ID, Count: *newestFirst[0].TaskGroups[0].Count, Version: *newestFirst[0].JobModifyIndex}
+		if len(newestFirst) > 1 {
+			w.Previous = *newestFirst[1].TaskGroups[0].Count
+		}
+		workloads = append(workloads, w)
 	}
 	return workloads, nil
+}
+
+func (n nomadPlatform) scale(ctx context.Context, workload string, count int) error {
+	job, _, err := n.client.Jobs().Info(workload, reading(ctx))
+	if err == nil {
+		_, _, err = n.client.Jobs().Scale(workload, *job.TaskGroups[0].Name, &count, "", false, nil, writing(ctx))
+	}
+	return err
+}
+
+func (n nomadPlatform) remove(ctx context.Context, workload string) error {
+	_, _, err := n.client.Jobs().DeregisterOpts(workload, &api.DeregisterOptions{Purge: true, NoShutdownDelay: true}, writing(ctx))
+	return err
+}
+
+func (n nomadPlatform) stored(ctx context.Context, installation string) (names []string, err error) {
+	variables, _, variablesErr := n.client.Variables().List(reading(ctx))
+	jobs, _, jobsErr := n.client.Jobs().List(reading(ctx))
+	for _, variable := range variables {
+		if installationOfVariable(variable.Path) == installation {
+			names = append(names, variable.Path)
+		}
+	}
+	for _, job := range jobs {
+		if installationOfJob(job.ID) == installation {
+			names = append(names, job.ID)
+		}
+	}
+	return names, errors.Join(variablesErr, jobsErr)
 }
 
 func (n nomadPlatform) purge(ctx context.Context, matches func(string) bool) error {
@@ -97,8 +130,7 @@ func (n nomadPlatform) purgeJobs(ctx context.Context, matches func(id string) bo
 	jobs, _, failures := n.client.Jobs().List(reading(ctx))
 	for _, job := range jobs {
 		if matches(job.ID) {
-			_, _, err := n.client.Jobs().Deregister(job.ID, true, writing(ctx))
-			failures = errors.Join(failures, err)
+			failures = errors.Join(failures, n.remove(ctx, job.ID))
 		}
 	}
 	return failures

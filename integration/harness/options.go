@@ -50,9 +50,44 @@ func Constraints(constraints ...string) Option {
 
 // Replicas fixes the count, so that a test's load does not change it.
 func Replicas(count int) Option {
+	return All(Scaling("min", strconv.Itoa(count)), Scaling("max", strconv.Itoa(count)))
+}
+
+// Abrupt makes the function exit at once on SIGTERM, cutting its calls.
+var Abrupt = Env("exit_on_sigterm", "true")
+
+// Scaling sets a label under com.openfaas.scale.
+func Scaling(key, value string) Option { return Label("com.openfaas.scale."+key, value) }
+
+// Rollout sets an annotation under com.openfaas.rollout.
+func Rollout(key, value string) Option { return Annotation("com.openfaas.rollout."+key, value) }
+
+// SleepsAfter lets the function go to zero, and keeps it at one replica while it is awake.
+func SleepsAfter(idle string) Option {
+	return All(Replicas(1), Scaling("zero", "true"), Scaling("zero-duration", idle))
+}
+
+// Secrets replaces the secrets.
+func Secrets(names ...string) Option {
+	return func(d *types.FunctionDeployment) { d.Secrets = names }
+}
+
+// Limits replaces the limits.
+func Limits(memory, cpu string) Option {
+	return func(d *types.FunctionDeployment) { d.Limits = &types.FunctionResources{Memory: memory, CPU: cpu} }
+}
+
+// Requests replaces the requests.
+func Requests(memory, cpu string) Option {
+	return func(d *types.FunctionDeployment) { d.Requests = &types.FunctionResources{Memory: memory, CPU: cpu} }
+}
+
+// All applies the options in order.
+func All(options ...Option) Option {
 	return func(d *types.FunctionDeployment) {
-		Label("com.openfaas.scale.min", strconv.Itoa(count))(d)
-		Label("com.openfaas.scale.max", strconv.Itoa(count))(d)
+		for _, option := range options {
+			option(d)
+		}
 	}
 }
 

@@ -3,9 +3,14 @@ package harness
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/nomad"
+	"github.com/faas-caravan/faas-caravan/orchestrators/swarm"
 	"github.com/faas-caravan/faas-caravan/provider/record"
 	"github.com/faas-caravan/faas-caravan/provider/spec"
 )
@@ -14,10 +19,16 @@ import (
 type platform interface {
 	findProvider(ctx context.Context) (providerURLs, error)
 	removeProvider(ctx context.Context) error
-	// connectProvider lets an extra provider reach the orchestrator and the replicas, and the tests reach its ports.
-	connectProvider(config *container.Config, host *container.HostConfig, ports ...string) error
+	// network is the one from which a container on the main node reaches the replicas.
+	network() container.NetworkMode
+	// connectProvider lets an extra provider reach the orchestrator.
+	connectProvider(config *container.Config, host *container.HostConfig)
 
 	workloads(ctx context.Context, installation, owner string) ([]Workload, error)
+	scale(ctx context.Context, workload string, count int) error
+	remove(ctx context.Context, workload string) error
+	// stored names the installation's records, secrets and workloads.
+	stored(ctx context.Context, installation string) ([]string, error)
 	// purge removes the records, secrets and workloads of the matching installations.
 	purge(ctx context.Context, matches func(installation string) bool) error
 
@@ -30,8 +41,9 @@ type providerURLs struct{ api, metrics string }
 
 // Workload is a Swarm service or a Nomad job.
 type Workload struct {
-	Name  string
-	Count int
+	Name string
+	// Count is what it runs, and Previous what it ran before the last write to it.
+	Count, Previous int
 	// Version changes with every write to the workload's spec or count.
 	Version uint64
 }
@@ -56,4 +68,45 @@ func (f *Function) WaitWorkloads(t T, count int) []Workload {
 		return nil
 	})
 	return workloads
+}
+
+// ScaleByHand sets a workload's count with the orchestrator's own API.
+func (c *Cluster) ScaleByHand(t T, w Workload, count int) {
+	t.Helper()
+	Must(t, c.platform.scale(t.Context(), w.Name, count))
+}
+
+// RemoveByHand removes a workload with the orchestrator's own API.
+func (c *Cluster) RemoveByHand(t T, w Workload) {
+	t.Helper()
+	Must(t, c.platform.remove(t.Context(), w.Name))
+}
+
+// WaitEmpty waits until the orchestrator holds nothing of the installation but the record of its providers.
+func (c *Cluster) WaitEmpty(t T, installation string) {
+	t.Helper()
+	Eventually(t, Patience, "nothing to be left of "+installation, func() error {
+		names, err := c.platform.stored(t.Context(), installation)
+		names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, string(orchestrators.BusyRecord)) })
+		if len(names) > 0 {
+			return fmt.Errorf("left: %q", names)
+		}
+		return err
+	})
+}
+
+// Driver connects to the installation as a provider does, for reading and writing behind one's back.
+func (c *Cluster) Driver(t T, installation string) orchestrators.Driver {
+	t.Helper()
+	var driver orchestrators.Driver
+	var err error
+	if c.Orchestrator == Swarm {
+		driver, err = swarm.New(swarm.Config{Installation: installation})
+	} else {
+		driver, err = nomad.New(nomad.Config{Installation: installation, DefaultSize: orchestrators.Resources{MemoryBytes: 128 << 20, MilliCPU: 50}})
+	}
+	Must(t, err)
+	_, err = driver.Connect(t.Context())
+	Must(t, err)
+	return driver
 }

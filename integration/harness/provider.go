@@ -1,13 +1,7 @@
 package harness
 
 import (
-	"archive/tar"
-	"bytes"
-	"context"
-	"errors"
 	"os"
-	"strconv"
-	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
@@ -15,17 +9,11 @@ import (
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
 )
 
-const (
-	extraProviderLabel = "faas-caravan-test.provider"
-	// firstExtraPort is below the ports that Nomad and the kernel hand out.
-	firstExtraPort = 18000
-)
-
-// Provider is a provider that a test started, as a container on the main node.
-// It keeps its URL when it is started again.
+// Provider is a provider that a test started. It keeps its URL when it is started again.
 type Provider struct {
 	*Client
-	containerID string
+	*Process
+	port string
 }
 
 // NewInstallation names an installation of the test's own. All that it holds is removed when the test ends.
@@ -50,110 +38,67 @@ func (c *Cluster) StartProvider(t T, installation string, settings ...string) *P
 }
 
 // NewProvider is StartProvider without the start, so that WriteFile can come first.
-// The provider is removed when the test ends, and its log printed if the test failed.
 func (c *Cluster) NewProvider(t T, installation string, settings ...string) *Provider {
 	t.Helper()
-	port := firstExtraPort + 2*int(c.portsTaken.Add(1))
-	api, metrics := strconv.Itoa(port), strconv.Itoa(port+1)
-	config := &container.Config{
-		Image:       c.providerImage,
-		Labels:      map[string]string{extraProviderLabel: installation},
-		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
-		Env: []string{
-			"orchestrator=" + c.Orchestrator, "installation=" + installation, "port=" + api, "metrics_port=" + metrics,
-			"secret_mount_path=/login", "insecure_registries=" + testimage.Open().Address + "," + testimage.Private().Address,
-		},
-	}
+	api, metrics := c.FreePort(), c.FreePort()
+	config := &container.Config{Image: c.providerImage, Env: []string{
+		"orchestrator=" + c.Orchestrator, "installation=" + installation, "port=" + api, "metrics_port=" + metrics,
+		"secret_mount_path=/login", "insecure_registries=" + testimage.Open().Address + "," + testimage.Private().Address,
+	}}
 	host := &container.HostConfig{}
-	Must(t, c.platform.connectProvider(config, host, api, metrics))
+	c.platform.connectProvider(config, host)
 	config.Env = append(config.Env, settings...)
-	created, err := c.Main.Engine.ContainerCreate(t.Context(), config, host, nil, nil, "")
-	Must(t, err)
 
-	p := &Provider{Client: c.newClient("http://"+c.Main.Address+":"+api, installation), containerID: created.ID}
+	p := &Provider{
+		Client:  c.newClient("http://"+c.Main.Address+":"+api, installation),
+		Process: c.newProcess(t, config, host, api+":"+api, metrics+":"+metrics), port: api,
+	}
 	p.MetricsURL = "http://" + c.Main.Address + ":" + metrics
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("log of the provider at %s:\n%s", p.URL, p.Logs())
-		}
-		ctx, cancel := cleanupContext()
-		defer cancel()
-		Must(t, c.removeContainers(ctx, p.filter()))
-	})
-	p.WriteFile(t, "/login/basic-auth-user", User)
-	p.WriteFile(t, "/login/basic-auth-password", c.Password)
+	p.writeLogin(t)
 	return p
-}
-
-// WriteFile puts a file in the provider's container, whether it is running or not.
-func (p *Provider) WriteFile(t T, path, content string) {
-	t.Helper()
-	var archive bytes.Buffer
-	files := tar.NewWriter(&archive)
-	headerErr := files.WriteHeader(&tar.Header{Name: path[1:], Mode: 0o644, Size: int64(len(content)), ModTime: time.Now()})
-	_, contentErr := files.Write([]byte(content))
-	Must(t, errors.Join(headerErr, contentErr, files.Close()))
-	Must(t, p.cluster.Main.Engine.CopyToContainer(t.Context(), p.containerID, "/", &archive, container.CopyToContainerOptions{}))
 }
 
 // Start starts the provider, or starts it again, and waits until it serves.
 func (p *Provider) Start(t T) {
 	t.Helper()
-	engine := p.cluster.Main.Engine
-	Must(t, engine.ContainerStart(t.Context(), p.containerID, container.StartOptions{}))
-	Eventually(t, Patience, "the provider to serve", func() error {
-		inspected, err := engine.ContainerInspect(t.Context(), p.containerID)
-		Must(t, err)
-		if !inspected.State.Running {
-			t.Fatalf("the provider exited with code %d", inspected.State.ExitCode)
-		}
-		return p.checkOK(t, p.MetricsURL+"/healthz")
-	})
+	p.Launch(t)
+	p.waitUntilOK(t, p.Client, p.MetricsURL+"/healthz")
 }
 
-// Signal sends a signal such as "SIGTERM", "SIGSTOP" or "SIGCONT", and returns at once.
-func (p *Provider) Signal(t T, signal string) {
-	t.Helper()
-	Must(t, p.cluster.Main.Engine.ContainerKill(t.Context(), p.containerID, signal))
+// InnerURL is where other processes reach the provider.
+func (p *Provider) InnerURL(t T) string { return "http://" + p.Address(t) + ":" + p.port }
+
+// Gateway is a gateway that a test started. It has no Prometheus, so it cannot list functions.
+type Gateway struct {
+	*Client
+	*Process
 }
 
-// Wait returns the exit code once the provider has stopped.
-func (p *Provider) Wait(t T) int {
+// StartGateway starts one more gateway in front of the provider at that URL, with settings written "name=value".
+func (c *Cluster) StartGateway(t T, providerURL string, settings ...string) *Gateway {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), longestCall)
-	defer cancel()
-	exited, failed := p.cluster.Main.Engine.ContainerWait(ctx, p.containerID, container.WaitConditionNotRunning)
-	select {
-	case exit := <-exited:
-		return int(exit.StatusCode)
-	case err := <-failed:
-		t.Fatalf("wait for the provider to exit: %v", err)
-		return 0
+	config := &container.Config{Image: c.gatewayImage, Env: append(settings,
+		"functions_provider_url="+providerURL+"/", "function_namespace=openfaas-fn", "faas_prometheus_host=127.0.0.1",
+		"basic_auth=true", "secret_mount_path=/login",
+	)}
+	// It logs every call. Its ports are fixed, so it cannot share the node's network with the shipped one.
+	host := &container.HostConfig{LogConfig: container.LogConfig{Type: "none"}}
+	if c.platform.network().IsHost() {
+		host.NetworkMode = "bridge"
 	}
+	port := c.FreePort()
+	g := &Gateway{Client: c.newClient("http://"+c.Main.Address+":"+port, ""), Process: c.newProcess(t, config, host, port+":8080")}
+	g.writeLogin(t)
+	g.Launch(t)
+	g.waitUntilOK(t, g.Client, g.URL+"/healthz")
+	return g
 }
 
-// Kill ends the provider as kill -9 does.
-func (p *Provider) Kill(t T) {
+func (p *Process) writeLogin(t T) {
 	t.Helper()
-	p.Signal(t, "SIGKILL")
-	p.Wait(t)
+	p.WriteFile(t, "/login/basic-auth-user", User)
+	p.WriteFile(t, "/login/basic-auth-password", p.cluster.Password)
 }
-
-// Stop sends SIGTERM and returns the exit code.
-func (p *Provider) Stop(t T) int {
-	t.Helper()
-	p.Signal(t, "SIGTERM")
-	return p.Wait(t)
-}
-
-// Logs returns all that the provider has printed.
-func (p *Provider) Logs() string {
-	ctx, cancel := cleanupContext()
-	defer cancel()
-	return p.cluster.logs(ctx, p.filter())
-}
-
-func (p *Provider) filter() filters.Args { return filters.NewArgs(filters.Arg("id", p.containerID)) }
 
 // ProviderLogs returns all that the shipped providers have printed.
 func (c *Cluster) ProviderLogs(t T) string { return c.logs(t.Context(), shippedProviders()) }
@@ -169,10 +114,6 @@ func (c *Cluster) UpgradeProvider(t T, release string) {
 // shippedProviders matches the containers' names on Swarm and on Nomad.
 func shippedProviders() filters.Args {
 	return filters.NewArgs(filters.Arg("name", "^openfaas_provider"), filters.Arg("name", "^provider-"))
-}
-
-func (c *Cluster) removeExtraProviders(ctx context.Context) error {
-	return c.removeContainers(ctx, filters.NewArgs(filters.Arg("label", extraProviderLabel)))
 }
 
 // passOn returns the named variables of this process as NAME=value.

@@ -4,18 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/swarm"
-	"github.com/docker/go-connections/nat"
 )
 
-const (
-	installationLabel = "com.openfaas.caravan.installation"
-	ownerLabel        = "com.openfaas.caravan.owner"
-)
+const installationLabel = "com.openfaas.caravan.installation"
 
 type swarmPlatform struct{ manager *Node }
 
@@ -41,50 +38,79 @@ func (s swarmPlatform) removeProvider(ctx context.Context) error {
 	return unlessGone(s.manager.Engine.ServiceRemove(ctx, "openfaas_provider"))
 }
 
-func (s swarmPlatform) connectProvider(config *container.Config, host *container.HostConfig, ports ...string) (err error) {
+func (swarmPlatform) network() container.NetworkMode { return "openfaas" }
+
+func (swarmPlatform) connectProvider(config *container.Config, host *container.HostConfig) {
 	config.User = "0"
 	host.Binds = []string{"/var/run/docker.sock:/var/run/docker.sock"}
-	host.NetworkMode = "openfaas"
-	var mappings []string
-	for _, port := range ports {
-		mappings = append(mappings, port+":"+port)
-	}
-	config.ExposedPorts, host.PortBindings, err = nat.ParsePortSpecs(mappings)
-	return err
 }
 
 func (s swarmPlatform) workloads(ctx context.Context, installation, owner string) ([]Workload, error) {
 	services, err := s.manager.Engine.ServiceList(ctx, swarm.ServiceListOptions{Filters: filters.NewArgs(
-		filters.Arg("label", installationLabel+"="+installation), filters.Arg("label", ownerLabel+"="+owner))})
+		filters.Arg("name", installation+"-"+owner+"-"))})
 	var workloads []Workload
 	for _, service := range services {
-		workloads = append(workloads, Workload{
-			Name: service.Spec.Name, Count: int(*service.Spec.Mode.Replicated.Replicas), Version: service.Version.Index,
-		})
+		w := Workload{Name: service.Spec.Name, Count: int(*service.Spec.Mode.Replicated.Replicas), Version: service.Version.Index}
+		if service.PreviousSpec != nil {
+			w.Previous = int(*service.PreviousSpec.Mode.Replicated.Replicas)
+		}
+		workloads = append(workloads, w)
 	}
 	return workloads, err
 }
 
-// purge takes services first, since Swarm keeps a config or secret that one uses.
-func (s swarmPlatform) purge(ctx context.Context, matches func(string) bool) error {
+func (s swarmPlatform) scale(ctx context.Context, workload string, count int) error {
+	service, _, err := s.manager.Engine.ServiceInspectWithRaw(ctx, workload, swarm.ServiceInspectOptions{})
+	if err != nil {
+		return err
+	}
+	service.Spec.Mode.Replicated.Replicas = new(uint64(count))
+	_, err = s.manager.Engine.ServiceUpdate(ctx, service.ID, service.Version, service.Spec, swarm.ServiceUpdateOptions{})
+	return err
+}
+
+func (s swarmPlatform) remove(ctx context.Context, workload string) error {
+	return s.manager.Engine.ServiceRemove(ctx, workload)
+}
+
+// swarmObject is a service, a config or a secret.
+type swarmObject struct {
+	swarm.Annotations
+	remove func(ctx context.Context, name string) error
+}
+
+// objects lists services first, since Swarm keeps a config or secret that one uses.
+func (s swarmPlatform) objects(ctx context.Context, matches func(string) bool) ([]swarmObject, error) {
 	engine := s.manager.Engine
 	services, servicesErr := engine.ServiceList(ctx, swarm.ServiceListOptions{})
 	configs, configsErr := engine.ConfigList(ctx, swarm.ConfigListOptions{})
 	secrets, secretsErr := engine.SecretList(ctx, swarm.SecretListOptions{})
-	failures := errors.Join(servicesErr, configsErr, secretsErr)
-	remove := func(object swarm.Annotations, action func(context.Context, string) error) {
-		if matches(object.Labels[installationLabel]) {
-			failures = errors.Join(failures, unlessGone(action(ctx, object.Name)))
-		}
-	}
+	var all []swarmObject
 	for _, service := range services {
-		remove(service.Spec.Annotations, engine.ServiceRemove)
+		all = append(all, swarmObject{service.Spec.Annotations, engine.ServiceRemove})
 	}
 	for _, config := range configs {
-		remove(config.Spec.Annotations, engine.ConfigRemove)
+		all = append(all, swarmObject{config.Spec.Annotations, engine.ConfigRemove})
 	}
 	for _, secret := range secrets {
-		remove(secret.Spec.Annotations, engine.SecretRemove)
+		all = append(all, swarmObject{secret.Spec.Annotations, engine.SecretRemove})
+	}
+	all = slices.DeleteFunc(all, func(o swarmObject) bool { return !matches(o.Labels[installationLabel]) })
+	return all, errors.Join(servicesErr, configsErr, secretsErr)
+}
+
+func (s swarmPlatform) stored(ctx context.Context, installation string) (names []string, err error) {
+	objects, err := s.objects(ctx, func(name string) bool { return name == installation })
+	for _, object := range objects {
+		names = append(names, object.Name)
+	}
+	return names, err
+}
+
+func (s swarmPlatform) purge(ctx context.Context, matches func(string) bool) error {
+	objects, failures := s.objects(ctx, matches)
+	for _, object := range objects {
+		failures = errors.Join(failures, unlessGone(object.remove(ctx, object.Name)))
 	}
 	return failures
 }

@@ -46,5 +46,7 @@ func (d *Driver) RemoveSecret(ctx context.Context, id orchestrators.SecretID) er
 
 // InheritedSecret finds nothing: no other provider ever ran here.
 func (d *Driver) InheritedSecret(ctx context.Context, name string) (orchestrators.SecretID, error) {
-	return "", d.request(ctx, func(*installation) error { return orchestrators.Errorf(orchestrators.ErrNotFound, "no secret %s", name) })
+	return "", d.request(ctx, func(*installation) error {
+		return orchestrators.Errorf(orchestrators.ErrNotFound, "no secret %s", name)
+	})
 }

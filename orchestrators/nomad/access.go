@@ -11,7 +11,11 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
-const tokenFix = "set NOMAD_TOKEN to a token with the policy in deploy/nomad/policy.hcl"
+const (
+	tokenFix = "set NOMAD_TOKEN to a token with the policy in deploy/nomad/policy.hcl"
+	// trialName is one that no workload or record can have.
+	trialName = "dry_run"
+)
 
 // access is something that the token must allow, with a harmless request that needs it.
 type access struct {
@@ -41,22 +45,26 @@ func (d *Driver) readAccess() []access {
 		{"read-job" + inNamespace, read("/v1/allocations")},
 		{"node:read", read("/v1/nodes")},
 		{"read on the variables " + d.variablePrefix() + "*", read("/v1/var/" + d.recordPath(orchestrators.BusyRecord))},
-		{"read on the variables " + jobVariables + d.jobPrefix() + "*", read("/v1/var/" + jobVariables + *d.trialJob(nil).ID)},
+		{"read on the variables " + jobVariables + d.jobPrefix() + "*", read("/v1/var/" + jobVariables + d.jobPrefix() + trialName)},
 		{"the event stream, which older servers open to ACL tokens only", read(eventStream)},
 	}
 }
 
-// writeAccess is tried with a dry run, and with writes on a condition that cannot hold.
+// writeAccess is tried with writes on a condition that cannot hold.
 func (d *Driver) writeAccess() []access {
 	const neverReached = 1 << 62
-	job := d.trialJob(nil).AddTaskGroup(trialGroup(d.groupName(), minMemoryMB))
+	group := api.NewTaskGroup(d.groupName(), 0).AddTask(api.NewTask(taskName, "docker"))
+	job := placedJob(d.jobPrefix()+trialName, nil).AddTaskGroup(group)
 	all := []access{{fmt.Sprintf("submit-job in namespace %q", d.namespace), func(ctx context.Context) error {
-		_, _, err := d.writes.Jobs().Plan(job, false, writing(ctx))
+		_, _, err := d.writes.Jobs().EnforceRegister(job, neverReached, writing(ctx))
+		if says(err, api.RegisterEnforceIndexErrPrefix) {
+			return nil
+		}
 		return err
 	}}}
 	for _, prefix := range []string{d.variablePrefix(), jobVariables + d.jobPrefix()} {
 		all = append(all, access{"write and destroy on the variables " + prefix + "*", func(ctx context.Context) error {
-			variable := dataVariable(prefix+"dry_run", nil)
+			variable := dataVariable(prefix+trialName, nil)
 			variable.ModifyIndex = neverReached
 			_, _, err := d.writes.Variables().CheckedUpdate(variable, writing(ctx))
 			if errors.As(err, new(api.ErrCASConflict)) {

@@ -1,6 +1,7 @@
 package nomad
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,14 +10,6 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
-
-// operators are those that test one field of a node.
-var operators = []string{
-	string(orchestrators.Equal), string(orchestrators.NotEqual), "<", "<=", ">", ">=",
-	api.ConstraintRegex, api.ConstraintVersion, api.ConstraintSemver,
-	api.ConstraintSetContains, api.ConstraintSetContainsAll, api.ConstraintSetContainsAny,
-	api.ConstraintAttributeIsSet, api.ConstraintAttributeIsNotSet, api.ConstraintDistinctProperty,
-}
 
 // target returns Nomad's name for the field that c tests, or "" if it has none.
 func target(c orchestrators.Constraint) string {
@@ -41,8 +34,8 @@ func checkConstraint(c orchestrators.Constraint) error {
 	switch {
 	case target(c) == "":
 		return invalid("constraints: %q tests something that only Swarm has: set meta on the Nomad clients, and test that as node.labels.KEY", c.Text)
-	case !slices.Contains(operators, string(c.Operator)):
-		return invalid("constraints: %q has an unknown operator: use one of %s", c.Text, strings.Join(operators, " "))
+	case operators[string(c.Operator)] == nil:
+		return invalid("constraints: %q has an unknown operator: use one of %s", c.Text, strings.Join(slices.Sorted(maps.Keys(operators)), " "))
 	case strings.HasPrefix(c.Value, "${"):
 		return invalid("constraints: Nomad would expand the value in %q: compare with plain text", c.Text)
 	case c.Operator == api.ConstraintRegex:

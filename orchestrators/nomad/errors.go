@@ -21,7 +21,7 @@ func classify(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, stale := errors.AsType[api.ErrCASConflict](err); stale || says(err, "Enforcing job modify index") {
+	if _, stale := errors.AsType[api.ErrCASConflict](err); stale || says(err, api.RegisterEnforceIndexErrPrefix) {
 		return orchestrators.Errorf(orchestrators.ErrConflict, "cannot %s: another write came first", action)
 	}
 	answer, answered := errors.AsType[api.UnexpectedResponseError](err)

@@ -2,7 +2,6 @@ package nomad
 
 import (
 	"context"
-	"slices"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -68,42 +67,4 @@ func capacity(node *api.NodeListStub) orchestrators.Amount {
 		total.CPU -= int64(reserved.Cpu.CpuShares)
 	}
 	return total
-}
-
-// matchingNodes asks the scheduler, in one dry run, which nodes meet the
-// constraints. The job has a group for each node that is too large for it: a
-// node that is reported as exhausted has passed every other test.
-func (d *Driver) matchingNodes(ctx context.Context, constraints []orchestrators.Constraint, nodes []*api.NodeListStub) ([]*api.NodeListStub, error) {
-	nodes = slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool {
-		return node.Status != api.NodeStatusReady || node.NodeResources == nil
-	})
-	if len(nodes) == 0 {
-		return nil, nil
-	}
-	job := d.trialJob(constraints)
-	for _, node := range nodes {
-		group := trialGroup(node.ID, int(node.NodeResources.Memory.MemoryMB)+minMemoryMB)
-		job.AddTaskGroup(group.Constrain(api.NewConstraint("${node.unique.id}", "=", node.ID)))
-	}
-	plan, _, err := d.reads.Jobs().Plan(job, false, writing(ctx))
-	if says(err, "nonexistent node pool") {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, classifySubmission("plan a job", err)
-	}
-	return slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool {
-		metric := plan.FailedTGAllocs[node.ID]
-		return metric == nil || metric.NodesExhausted == 0
-	}), nil
-}
-
-// trialJob returns a job without groups, for dry runs. No workload can have its name.
-func (d *Driver) trialJob(constraints []orchestrators.Constraint) *api.Job {
-	return placedJob(d.jobPrefix()+"dry_run", constraints)
-}
-
-func trialGroup(name string, memoryMB int) *api.TaskGroup {
-	task := api.NewTask(taskName, "docker").Require(&api.Resources{CPU: new(1), MemoryMB: &memoryMB})
-	return api.NewTaskGroup(name, 1).AddTask(task)
 }

@@ -67,15 +67,6 @@ func megabytes(bytes int64) int { return max(minMemoryMB, divideUp(bytes, 1<<20)
 
 func divideUp(a, b int64) int { return int((a + b - 1) / b) }
 
-// listNodes returns at least one node.
-func (d *Driver) listNodes(ctx context.Context) ([]*api.NodeListStub, error) {
-	nodes, err := get[[]*api.NodeListStub](ctx, d.reads, "/v1/nodes", &api.QueryOptions{Params: map[string]string{"resources": "true"}})
-	if err == nil && len(nodes) == 0 {
-		return nil, orchestrators.Errorf(orchestrators.ErrUnavailable, "no client has joined the Nomad cluster at %s", d.address)
-	}
-	return nodes, classify("list nodes", err)
-}
-
 // oversubscribed reports whether a task is known to be allowed more memory than it reserves.
 func (d *Driver) oversubscribed(ctx context.Context) (bool, error) {
 	answer, err := get[api.SchedulerConfigurationResponse](ctx, d.reads, "/v1/operator/scheduler/configuration", nil)

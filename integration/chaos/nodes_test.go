@@ -16,7 +16,7 @@ func TestNodeRunsFunctionsAgainAfterAFault(t *testing.T) {
 	}
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
-			fn := cluster.Gateway.DeployReady(t, harness.Constraints(cluster.ZoneConstraint(node)), harness.Env("exit_on_sigterm", "true"))
+			fn := cluster.Gateway.DeployReady(t, harness.Constraints(cluster.ZoneConstraint(node)), harness.Abrupt)
 			undo := fault(t)
 			fn.WaitAvailable(t, 0)
 			undo()
@@ -27,7 +27,7 @@ func TestNodeRunsFunctionsAgainAfterAFault(t *testing.T) {
 }
 
 func TestFunctionsAreBackAfterEveryNodeIsRestarted(t *testing.T) {
-	fn := cluster.Gateway.DeployReady(t, harness.Version("kept"), harness.Env("exit_on_sigterm", "true"))
+	fn := cluster.Gateway.DeployReady(t, harness.Version("kept"), harness.Abrupt)
 	cluster.Second.Restart(t)
 	cluster.Main.Restart(t)
 	if cluster.Control != cluster.Main {

@@ -1,0 +1,16 @@
+//go:build integration
+
+package nomad
+
+import (
+	"testing"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/conformance"
+)
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.PushImages(t), func(installation string) (orchestrators.Driver, error) {
+		return New(Config{Installation: installation, DefaultSize: orchestrators.Resources{MemoryBytes: 64 << 20, MilliCPU: 1}})
+	})
+}
