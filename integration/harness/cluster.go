@@ -114,7 +114,7 @@ func (c *Cluster) removeLeftovers(ctx context.Context) error {
 	if err := errors.Join(c.removeProcesses(ctx), c.platform.removeProvider(ctx)); err != nil {
 		return fmt.Errorf("remove the providers of an earlier run: %w", err)
 	}
-	if err := c.removeContainers(ctx, shippedProviders()); err != nil {
+	if err := c.Main.removeContainers(ctx, shippedProviders()); err != nil {
 		return err
 	}
 	return c.platform.purge(ctx, func(installation string) bool {

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/pkg/stdcopy"
 )
@@ -82,16 +85,44 @@ func (c Container) Signal(t T, signal string) {
 	Must(t, c.Node.Engine.ContainerKill(t.Context(), c.ID, signal))
 }
 
-// logs returns what the matching containers on the main node have printed, and
+// Moments records when the function's containers on a node have the event, such as "start" or "die".
+// The result returns those so far.
+func (f *Function) Moments(t T, node *Node, event string) func() []time.Time {
+	messages, ended := node.Engine.Events(t.Context(), events.ListOptions{
+		Since:   time.Now().Format(time.RFC3339Nano),
+		Filters: filters.NewArgs(filters.Arg("label", "faas_function="+f.Name), filters.Arg("event", event)),
+	})
+	var mu sync.Mutex
+	var moments []time.Time
+	go func() {
+		for {
+			select {
+			case message := <-messages:
+				mu.Lock()
+				moments = append(moments, time.Unix(0, message.TimeNano))
+				mu.Unlock()
+			case <-ended:
+				return
+			}
+		}
+	}()
+	return func() []time.Time {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(moments)
+	}
+}
+
+// logs returns what the matching containers have printed, and
 // why any of it could not be read.
-func (c *Cluster) logs(ctx context.Context, filter filters.Args) string {
-	listed, err := c.Main.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
+func (n *Node) logs(ctx context.Context, filter filters.Args) string {
+	listed, err := n.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
 	if err != nil {
 		return err.Error()
 	}
 	var text strings.Builder
 	for _, summary := range slices.Backward(listed) {
-		stream, err := c.Main.Engine.ContainerLogs(ctx, summary.ID, container.LogsOptions{ShowStdout: true, ShowStderr: true})
+		stream, err := n.Engine.ContainerLogs(ctx, summary.ID, container.LogsOptions{ShowStdout: true, ShowStderr: true})
 		if err == nil {
 			_, err = stdcopy.StdCopy(&text, &text, stream)
 			stream.Close()
@@ -103,13 +134,13 @@ func (c *Cluster) logs(ctx context.Context, filter filters.Args) string {
 	return text.String()
 }
 
-func (c *Cluster) removeContainers(ctx context.Context, filter filters.Args) error {
-	listed, err := c.Main.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
+func (n *Node) removeContainers(ctx context.Context, filter filters.Args) error {
+	listed, err := n.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
 	if err != nil {
 		return err
 	}
 	for _, summary := range listed {
-		err := c.Main.Engine.ContainerRemove(ctx, summary.ID, container.RemoveOptions{Force: true})
+		err := n.Engine.ContainerRemove(ctx, summary.ID, container.RemoveOptions{Force: true})
 		// The orchestrator may be removing it too.
 		if err != nil && !errdefs.IsNotFound(err) && !errdefs.IsConflict(err) {
 			return err

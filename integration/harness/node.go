@@ -56,21 +56,48 @@ func (n *Node) Restart(t T) {
 // Partition drops all packets between the node and the other nodes. Tests and registries still reach it.
 func (n *Node) Partition(t T) (heal func()) {
 	t.Helper()
+	var rules []string
+	for _, peer := range []*Node{n.cluster.Main, n.cluster.Second, n.cluster.Control} {
+		for _, match := range []string{"INPUT -s", "FORWARD -s", "OUTPUT -d", "FORWARD -d"} {
+			if peer != n {
+				rules = append(rules, match+" "+peer.Address+" -j DROP")
+			}
+		}
+	}
+	return n.filter(t, rules...)
+}
+
+// RefuseAPI closes the orchestrator's HTTP port to one node. The cluster's own traffic goes on.
+func (n *Node) RefuseAPI(t T, to *Node) (heal func()) {
+	t.Helper()
+	rule := "INPUT -s " + to.Address + " -p tcp -j DROP --dport "
+	return n.filter(t, rule+"2375", rule+"4646")
+}
+
+func (n *Node) filter(t T, rules ...string) (undo func()) {
+	t.Helper()
 	return n.fault(t, func(ctx context.Context, on bool) error {
-		action := "-D"
+		iptables := "iptables -w -D "
 		if on {
-			action = "-I"
+			iptables = "iptables -w -I "
 		}
-		var commands []string
-		for _, peer := range []*Node{n.cluster.Main, n.cluster.Second, n.cluster.Control} {
-			if peer == n {
-				continue
-			}
-			for _, match := range []string{"INPUT -s", "FORWARD -s", "OUTPUT -d", "FORWARD -d"} {
-				commands = append(commands, fmt.Sprintf("iptables -w %s %s %s -j DROP", action, match, peer.Address))
-			}
+		_, err := n.docker(ctx, "exec", "sh", "-c", iptables+strings.Join(rules, " && "+iptables))
+		return err
+	})
+}
+
+// HoldConnections opens idle connections from the node to another node's HOST:PORT.
+func (n *Node) HoldConnections(t T, address string, count int) (release func()) {
+	t.Helper()
+	script := fmt.Sprintf(`for _ in $(seq %d); do exec {fd}<>/dev/tcp/%s; done; sleep %v &>/dev/null & echo $!`,
+		count, strings.Replace(address, ":", "/", 1), longestCall.Seconds())
+	var holder string
+	return n.fault(t, func(ctx context.Context, on bool) (err error) {
+		if on {
+			holder, err = n.docker(ctx, "exec", "bash", "-c", script)
+		} else {
+			_, err = n.docker(ctx, "exec", "kill", holder)
 		}
-		_, err := n.docker(ctx, "exec", "sh", "-c", strings.Join(commands, " && "))
 		return err
 	})
 }

@@ -56,9 +56,9 @@ func (n nomadPlatform) removeProvider(ctx context.Context) error {
 
 func (nomadPlatform) network() container.NetworkMode { return "host" }
 
-func (n nomadPlatform) connectProvider(config *container.Config, _ *container.HostConfig) {
+func (n nomadPlatform) connectProvider(node *Node, config *container.Config, _ *container.HostConfig) {
 	config.Env = append(config.Env, passOn("NOMAD_ADDR", "NOMAD_TOKEN", "NOMAD_NAMESPACE")...)
-	config.Env = append(config.Env, "advertise_address="+n.main.Address, "gateway_address="+n.main.Address)
+	config.Env = append(config.Env, "advertise_address="+node.Address, "gateway_address="+n.main.Address)
 }
 
 func (n nomadPlatform) workloads(ctx context.Context, installation, owner string) ([]Workload, error) {
@@ -97,6 +97,10 @@ func (n nomadPlatform) scale(ctx context.Context, workload string, count int) er
 func (n nomadPlatform) remove(ctx context.Context, workload string) error {
 	_, _, err := n.client.Jobs().DeregisterOpts(workload, &api.DeregisterOptions{Purge: true, NoShutdownDelay: true}, writing(ctx))
 	return err
+}
+
+func (n nomadPlatform) collectGarbage(context.Context) error {
+	return n.client.System().GarbageCollect()
 }
 
 func (n nomadPlatform) stored(ctx context.Context, installation string) (names []string, err error) {

@@ -22,11 +22,13 @@ type platform interface {
 	// network is the one from which a container on the main node reaches the replicas.
 	network() container.NetworkMode
 	// connectProvider lets an extra provider reach the orchestrator.
-	connectProvider(config *container.Config, host *container.HostConfig)
+	connectProvider(node *Node, config *container.Config, host *container.HostConfig)
 
 	workloads(ctx context.Context, installation, owner string) ([]Workload, error)
 	scale(ctx context.Context, workload string, count int) error
 	remove(ctx context.Context, workload string) error
+	// collectGarbage has the platform forget what has ended.
+	collectGarbage(ctx context.Context) error
 	// stored names the installation's records, secrets and workloads.
 	stored(ctx context.Context, installation string) ([]string, error)
 	// purge removes the records, secrets and workloads of the matching installations.
@@ -80,6 +82,12 @@ func (c *Cluster) ScaleByHand(t T, w Workload, count int) {
 func (c *Cluster) RemoveByHand(t T, w Workload) {
 	t.Helper()
 	Must(t, c.platform.remove(t.Context(), w.Name))
+}
+
+// CollectGarbage has the orchestrator forget every replica that has ended, with its logs. It is not for parallel tests.
+func (c *Cluster) CollectGarbage(t T) {
+	t.Helper()
+	Must(t, c.platform.collectGarbage(t.Context()))
 }
 
 // WaitEmpty waits until the orchestrator holds nothing of the installation but the record of its providers.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/pkg/stdcopy"
 	"github.com/docker/go-connections/nat"
 )
@@ -23,36 +24,40 @@ const (
 	firstFreePort = 18000
 )
 
-// Process is a container that a test started on the main node. It is removed
+// Process is a container that a test started. It is removed
 // when the test ends, and its log printed if the test failed.
 type Process struct {
-	cluster     *Cluster
+	node        *Node
 	containerID string
 }
 
-// FreePort returns a port of the main node that no other test has.
+// FreePort returns a port that no other test has on any node.
 func (c *Cluster) FreePort() string { return strconv.Itoa(firstFreePort + int(c.portsTaken.Add(1))) }
 
 // newProcess publishes each "NODEPORT:PORT", unless the container has the node's own network.
-func (c *Cluster) newProcess(t T, config *container.Config, host *container.HostConfig, ports ...string) *Process {
+func (n *Node) newProcess(t T, config *container.Config, host *container.HostConfig, ports ...string) *Process {
 	t.Helper()
 	config.Labels = map[string]string{processLabel: t.Name()}
 	config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}}
-	if host.NetworkMode = cmp.Or(host.NetworkMode, c.platform.network()); !host.NetworkMode.IsHost() {
+	if host.NetworkMode = cmp.Or(host.NetworkMode, n.cluster.platform.network()); !host.NetworkMode.IsHost() {
 		var err error
 		config.ExposedPorts, host.PortBindings, err = nat.ParsePortSpecs(ports)
 		Must(t, err)
 	}
-	created, err := c.Main.Engine.ContainerCreate(t.Context(), config, host, nil, nil, "")
+	pulling, err := n.Engine.ImagePull(t.Context(), config.Image, image.PullOptions{})
 	Must(t, err)
-	p := &Process{cluster: c, containerID: created.ID}
+	_, err = io.Copy(io.Discard, pulling)
+	Must(t, errors.Join(err, pulling.Close()))
+	created, err := n.Engine.ContainerCreate(t.Context(), config, host, nil, nil, "")
+	Must(t, err)
+	p := &Process{node: n, containerID: created.ID}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("log of %s:\n%s", ports, p.Logs())
 		}
 		ctx, cancel := cleanupContext()
 		defer cancel()
-		Must(t, c.removeContainers(ctx, p.filter()))
+		Must(t, n.removeContainers(ctx, p.filter()))
 	})
 	return p
 }
@@ -62,7 +67,7 @@ func (c *Cluster) newProcess(t T, config *container.Config, host *container.Host
 func (c *Cluster) NewProgram(t T, command ...string) *Process {
 	t.Helper()
 	config := &container.Config{Image: c.providerImage, Entrypoint: command}
-	return c.newProcess(t, config, &container.HostConfig{Tmpfs: map[string]string{"/tmp": "mode=1777"}})
+	return c.Main.newProcess(t, config, &container.HostConfig{Tmpfs: map[string]string{"/tmp": "mode=1777"}})
 }
 
 // WriteFile puts a file that anyone may read and run in the container, whether it is running or not.
@@ -73,19 +78,19 @@ func (p *Process) WriteFile(t T, path, content string) {
 	headerErr := files.WriteHeader(&tar.Header{Name: path[1:], Mode: 0o755, Size: int64(len(content)), ModTime: time.Now()})
 	_, contentErr := io.WriteString(files, content)
 	Must(t, errors.Join(headerErr, contentErr, files.Close()))
-	Must(t, p.cluster.Main.Engine.CopyToContainer(t.Context(), p.containerID, "/", &archive, container.CopyToContainerOptions{}))
+	Must(t, p.node.Engine.CopyToContainer(t.Context(), p.containerID, "/", &archive, container.CopyToContainerOptions{}))
 }
 
 // Launch starts the process, or starts it again, and returns at once.
 func (p *Process) Launch(t T) {
 	t.Helper()
-	Must(t, p.cluster.Main.Engine.ContainerStart(t.Context(), p.containerID, container.StartOptions{}))
+	Must(t, p.node.Engine.ContainerStart(t.Context(), p.containerID, container.StartOptions{}))
 }
 
 // Inspect returns the container as its engine sees it.
 func (p *Process) Inspect(t T) container.InspectResponse {
 	t.Helper()
-	inspected, err := p.cluster.Main.Engine.ContainerInspect(t.Context(), p.containerID)
+	inspected, err := p.node.Engine.ContainerInspect(t.Context(), p.containerID)
 	Must(t, err)
 	return inspected
 }
@@ -94,13 +99,13 @@ func (p *Process) Inspect(t T) container.InspectResponse {
 func (p *Process) Address(t T) string {
 	t.Helper()
 	inspected := p.Inspect(t)
-	return cmp.Or(inspected.NetworkSettings.Networks[string(inspected.HostConfig.NetworkMode)].IPAddress, p.cluster.Main.Address)
+	return cmp.Or(inspected.NetworkSettings.Networks[string(inspected.HostConfig.NetworkMode)].IPAddress, p.node.Address)
 }
 
 // Exec runs one more program in the container, and returns what it printed.
 func (p *Process) Exec(t T, command ...string) string {
 	t.Helper()
-	engine := p.cluster.Main.Engine
+	engine := p.node.Engine
 	created, err := engine.ContainerExecCreate(t.Context(), p.containerID, container.ExecOptions{Cmd: command, AttachStdout: true, AttachStderr: true})
 	Must(t, err)
 	attached, err := engine.ContainerExecAttach(t.Context(), created.ID, container.ExecAttachOptions{})
@@ -115,7 +120,7 @@ func (p *Process) Exec(t T, command ...string) string {
 // Signal sends a signal such as "SIGTERM", "SIGSTOP" or "SIGCONT", and returns at once.
 func (p *Process) Signal(t T, signal string) {
 	t.Helper()
-	Must(t, p.cluster.Main.Engine.ContainerKill(t.Context(), p.containerID, signal))
+	Must(t, p.node.Engine.ContainerKill(t.Context(), p.containerID, signal))
 }
 
 // Wait returns the exit code once the process has stopped.
@@ -123,7 +128,7 @@ func (p *Process) Wait(t T) int {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), longestCall)
 	defer cancel()
-	exited, failed := p.cluster.Main.Engine.ContainerWait(ctx, p.containerID, container.WaitConditionNotRunning)
+	exited, failed := p.node.Engine.ContainerWait(ctx, p.containerID, container.WaitConditionNotRunning)
 	select {
 	case exit := <-exited:
 		return int(exit.StatusCode)
@@ -151,7 +156,7 @@ func (p *Process) Stop(t T) int {
 func (p *Process) Logs() string {
 	ctx, cancel := cleanupContext()
 	defer cancel()
-	return p.cluster.logs(ctx, p.filter())
+	return p.node.logs(ctx, p.filter())
 }
 
 // waitUntilOK waits for a 200, and ends the test early if the process exits.
@@ -168,5 +173,6 @@ func (p *Process) waitUntilOK(t T, client *Client, address string) {
 func (p *Process) filter() filters.Args { return filters.NewArgs(filters.Arg("id", p.containerID)) }
 
 func (c *Cluster) removeProcesses(ctx context.Context) error {
-	return c.removeContainers(ctx, filters.NewArgs(filters.Arg("label", processLabel)))
+	filter := filters.NewArgs(filters.Arg("label", processLabel))
+	return errors.Join(c.Main.removeContainers(ctx, filter), c.Second.removeContainers(ctx, filter))
 }

@@ -1,7 +1,10 @@
 package harness
 
 import (
+	"errors"
+	"net/http"
 	"os"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
@@ -40,20 +43,26 @@ func (c *Cluster) StartProvider(t T, installation string, settings ...string) *P
 // NewProvider is StartProvider without the start, so that WriteFile can come first.
 func (c *Cluster) NewProvider(t T, installation string, settings ...string) *Provider {
 	t.Helper()
+	return c.NewProviderOn(t, c.Main, installation, settings...)
+}
+
+// NewProviderOn is NewProvider on a node of the test's choice.
+func (c *Cluster) NewProviderOn(t T, node *Node, installation string, settings ...string) *Provider {
+	t.Helper()
 	api, metrics := c.FreePort(), c.FreePort()
 	config := &container.Config{Image: c.providerImage, Env: []string{
 		"orchestrator=" + c.Orchestrator, "installation=" + installation, "port=" + api, "metrics_port=" + metrics,
 		"secret_mount_path=/login", "insecure_registries=" + testimage.Open().Address + "," + testimage.Private().Address,
 	}}
 	host := &container.HostConfig{}
-	c.platform.connectProvider(config, host)
+	c.platform.connectProvider(node, config, host)
 	config.Env = append(config.Env, settings...)
 
 	p := &Provider{
-		Client:  c.newClient("http://"+c.Main.Address+":"+api, installation),
-		Process: c.newProcess(t, config, host, api+":"+api, metrics+":"+metrics), port: api,
+		Client:  c.newClient("http://"+node.Address+":"+api, installation),
+		Process: node.newProcess(t, config, host, api+":"+api, metrics+":"+metrics), port: api,
 	}
-	p.MetricsURL = "http://" + c.Main.Address + ":" + metrics
+	p.MetricsURL = "http://" + node.Address + ":" + metrics
 	p.writeLogin(t)
 	return p
 }
@@ -62,7 +71,25 @@ func (c *Cluster) NewProvider(t T, installation string, settings ...string) *Pro
 func (p *Provider) Start(t T) {
 	t.Helper()
 	p.Launch(t)
+	p.WaitReady(t)
+}
+
+// WaitReady waits until the provider serves.
+func (p *Provider) WaitReady(t T) {
+	t.Helper()
 	p.waitUntilOK(t, p.Client, p.MetricsURL+"/healthz")
+}
+
+// WaitUnready waits until the provider gives a reason for not serving that holds the text.
+func (p *Provider) WaitUnready(t T, text string) {
+	t.Helper()
+	Eventually(t, Patience, "a reason with "+text, func() error {
+		answer, err := p.Fetch(t, p.MetricsURL+"/healthz")
+		if err == nil && !strings.Contains(string(answer.Want(t, http.StatusServiceUnavailable).Body), text) {
+			return errors.New(answer.String())
+		}
+		return err
+	})
 }
 
 // InnerURL is where other processes reach the provider.
@@ -87,7 +114,7 @@ func (c *Cluster) StartGateway(t T, providerURL string, settings ...string) *Gat
 		host.NetworkMode = "bridge"
 	}
 	port := c.FreePort()
-	g := &Gateway{Client: c.newClient("http://"+c.Main.Address+":"+port, ""), Process: c.newProcess(t, config, host, port+":8080")}
+	g := &Gateway{Client: c.newClient("http://"+c.Main.Address+":"+port, ""), Process: c.Main.newProcess(t, config, host, port+":8080")}
 	g.writeLogin(t)
 	g.Launch(t)
 	g.waitUntilOK(t, g.Client, g.URL+"/healthz")
@@ -97,11 +124,11 @@ func (c *Cluster) StartGateway(t T, providerURL string, settings ...string) *Gat
 func (p *Process) writeLogin(t T) {
 	t.Helper()
 	p.WriteFile(t, "/login/basic-auth-user", User)
-	p.WriteFile(t, "/login/basic-auth-password", p.cluster.Password)
+	p.WriteFile(t, "/login/basic-auth-password", p.node.cluster.Password)
 }
 
 // ProviderLogs returns all that the shipped providers have printed.
-func (c *Cluster) ProviderLogs(t T) string { return c.logs(t.Context(), shippedProviders()) }
+func (c *Cluster) ProviderLogs(t T) string { return c.Main.logs(t.Context(), shippedProviders()) }
 
 // UpgradeProvider installs the shipped files again with a provider of another
 // release, and returns once the old one has gone. It is not for parallel tests.

@@ -35,12 +35,16 @@ func (s swarmPlatform) findProvider(ctx context.Context) (providerURLs, error) {
 }
 
 func (s swarmPlatform) removeProvider(ctx context.Context) error {
-	return unlessGone(s.manager.Engine.ServiceRemove(ctx, "openfaas_provider"))
+	return UnlessGone(s.manager.Engine.ServiceRemove(ctx, "openfaas_provider"))
 }
 
 func (swarmPlatform) network() container.NetworkMode { return "openfaas" }
 
-func (swarmPlatform) connectProvider(config *container.Config, host *container.HostConfig) {
+func (s swarmPlatform) connectProvider(node *Node, config *container.Config, host *container.HostConfig) {
+	if node != s.manager {
+		config.Env = append(config.Env, "DOCKER_HOST="+s.manager.EngineURL)
+		return
+	}
 	config.User = "0"
 	host.Binds = []string{"/var/run/docker.sock:/var/run/docker.sock"}
 }
@@ -72,6 +76,9 @@ func (s swarmPlatform) scale(ctx context.Context, workload string, count int) er
 func (s swarmPlatform) remove(ctx context.Context, workload string) error {
 	return s.manager.Engine.ServiceRemove(ctx, workload)
 }
+
+// collectGarbage has nothing to do: Swarm removes a task with its slot.
+func (swarmPlatform) collectGarbage(context.Context) error { return nil }
 
 // swarmObject is a service, a config or a secret.
 type swarmObject struct {
@@ -110,7 +117,7 @@ func (s swarmPlatform) stored(ctx context.Context, installation string) (names [
 func (s swarmPlatform) purge(ctx context.Context, matches func(string) bool) error {
 	objects, failures := s.objects(ctx, matches)
 	for _, object := range objects {
-		failures = errors.Join(failures, unlessGone(object.remove(ctx, object.Name)))
+		failures = errors.Join(failures, UnlessGone(object.remove(ctx, object.Name)))
 	}
 	return failures
 }
@@ -135,7 +142,16 @@ func (s swarmPlatform) checkNode(ctx context.Context, node *Node) error {
 	return err
 }
 
-func unlessGone(err error) error {
+// RemoveNetwork removes an overlay, once the tasks on it have gone.
+func (c *Cluster) RemoveNetwork(t T, name string) {
+	t.Helper()
+	ctx, cancel := cleanupContext()
+	defer cancel()
+	Eventually(t, Patience, "the network to go", func() error { return c.Main.Engine.NetworkRemove(ctx, name) })
+}
+
+// UnlessGone drops an engine's "not found".
+func UnlessGone(err error) error {
 	if errdefs.IsNotFound(err) {
 		return nil
 	}

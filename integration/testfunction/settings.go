@@ -24,7 +24,7 @@ type settings struct {
 	listenDelay   time.Duration // listen_delay
 	childDelay    time.Duration // child_delay: in HTTP mode, how late the child listens
 	childLoopback bool          // child_loopback=true: the child listens on 127.0.0.1 only
-	exitCode      int           // exit_code: exit with it at start
+	exitCode      int           // exit_code, or what the file exit_code_file holds: exit with it at start
 	exitOnSigterm bool          // exit_on_sigterm=true: no linger and no drain
 	allocateMB    int           // allocate_mb: memory to fill at start
 	neverReady    bool          // never_ready=true: listen, but fail every check
@@ -46,6 +46,12 @@ func readSettings() (settings, error) {
 		exitOnSigterm: env.get("exit_on_sigterm") == "true",
 		allocateMB:    env.number("allocate_mb", 0),
 		neverReady:    env.get("never_ready") == "true",
+	}
+	if path := env.get("exit_code_file"); path != "" {
+		content, readErr := os.ReadFile(path)
+		code, err := strconv.Atoi(string(content))
+		env.note("exit_code_file", errors.Join(readErr, err))
+		config.exitCode = code
 	}
 	if env.get("mode") == "http" {
 		upstream, err := url.Parse(cmp.Or(env.get("http_upstream_url"), env.get("upstream_url")))

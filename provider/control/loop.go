@@ -55,7 +55,11 @@ func (c *Control) tend(ctx context.Context, f *view.Function) {
 		var err error
 		if wait, err = l.pass(ctx); err == nil {
 			retry.Reset()
-			if lastError = ""; wait == pace.Forever && c.view.Forget(f) {
+			if lastError != "" {
+				lastError = ""
+				f.SetObstacle("")
+			}
+			if wait == pace.Forever && c.view.Forget(f) {
 				return
 			}
 			continue
@@ -63,6 +67,7 @@ func (c *Control) tend(ctx context.Context, f *view.Function) {
 		// A conflict is another writer getting there first, which the next pass takes in.
 		if !errors.Is(err, orchestrators.ErrConflict) && err.Error() != lastError && ctx.Err() == nil {
 			lastError = err.Error()
+			f.SetObstacle(lastError)
 			c.config.Logger.Warn("will try again", "function", l.name(), "error", err)
 		}
 		wait = 0

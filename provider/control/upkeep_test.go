@@ -162,3 +162,16 @@ func TestASurvivorFinishesTheRolloutOnceTheLeaseEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestStatusSaysWhatStopsTheLoop(t *testing.T) {
+	inRig(t, 1, func(r *rig) {
+		p := r.deployed("one")
+		r.must(p.Scale(r.Context(), fn, 2))
+		p.driver.SetFaults(memory.Faults{Cut: true})
+		r.await("the status names the outage", time.Second, func() bool { return r.status(p).Reason == "the orchestrator did not answer" })
+		p.driver.SetFaults(memory.Faults{})
+		if status := r.settle(p, report.Complete); status.Reason != "" {
+			r.Errorf("afterwards the reason is still %q", status.Reason)
+		}
+	})
+}

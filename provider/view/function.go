@@ -38,7 +38,9 @@ type Function struct {
 	childSeen              map[orchestrators.WorkloadID]*atomic.Bool
 	// sharers is how many providers divide each replica's max_inflight.
 	sharers int
-	pool    *proxy.Pool
+	// obstacle is the error that keeps its loop from going on.
+	obstacle string
+	pool     *proxy.Pool
 	// earlierCalls were made to a deleted function of the same name.
 	earlierCalls uint64
 
@@ -100,6 +102,14 @@ func (f *Function) ShareWith(others int) {
 		f.sharers = others + 1
 		f.publish()
 	}
+}
+
+// SetObstacle says why the function's loop cannot go on, or with nothing that it can.
+func (f *Function) SetObstacle(text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.obstacle = text
+	f.publish()
 }
 
 // Busy returns the workloads that have a call from this provider on a withdrawn replica.

@@ -32,7 +32,7 @@ func (f *Function) publish() {
 
 	f.status = report.Function{}
 	if f.record.Live() {
-		route.Cause = f.cause()
+		route.Cause = cmp.Or(f.obstacle, f.cause())
 		f.status = f.summarise(len(route.Endpoints), updated, route.Cause)
 	}
 	if f.pool != nil {
@@ -101,7 +101,7 @@ func (f *Function) summarise(available, updated int, cause string) report.Functi
 	if newest.Image.Pinned {
 		status.PinnedImage = newest.Image.Reference
 	}
-	if status.UnavailableReplicas > 0 {
+	if status.UnavailableReplicas > 0 || f.obstacle != "" {
 		status.Reason = cause
 	}
 	if f.entry.Err != nil {
