@@ -39,7 +39,8 @@ chaos:
 	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags chaos -timeout 60m -v ./integration/chaos'
 
 bench:
-	scripts/integration sh -c '$(CLUSTER_TEST) -bench "$${RUN:-.}" -benchtime 1x -tags bench -timeout 90m ./integration/bench'
+	bash -c '. scripts/lib.sh && need wrk:wrk nginx:nginx-light'
+	scripts/integration sh -c '$(CLUSTER_TEST) -v -bench "$${RUN:-.}" -benchtime 1x -tags bench -timeout 90m ./integration/bench'
 
 compat:
 	DOCKER_VERSION=20.10 NOMAD_VERSION=1.6.3 $(MAKE) integration KEEP=

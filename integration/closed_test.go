@@ -86,7 +86,7 @@ func TestTLS(t *testing.T) {
 		for name, content := range map[string][]byte{"ca.pem": certificate, "cert.pem": certificate, "key.pem": key} {
 			harness.Must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 		}
-		doctor := cluster.Command(t, "doctor", "--orchestrator", cluster.Orchestrator)
+		doctor := cluster.Gateway.Command(t, "doctor", "--orchestrator", cluster.Orchestrator)
 		doctor.Env = append(doctor.Env, "DOCKER_HOST=tcp://"+front.Listener.Addr().String(), "DOCKER_TLS_VERIFY=1", "DOCKER_CERT_PATH="+dir,
 			"NOMAD_ADDR="+front.URL, "NOMAD_CACERT="+dir+"/ca.pem", "NOMAD_CLIENT_CERT="+dir+"/cert.pem", "NOMAD_CLIENT_KEY="+dir+"/key.pem")
 		if exit := harness.Run(t, doctor); exit.Code != 0 || requests.Load() == 0 {

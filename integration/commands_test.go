@@ -14,7 +14,7 @@ import (
 
 func wantCommand(t *testing.T, line string, code int, texts ...string) string {
 	t.Helper()
-	exit := harness.Run(t, cluster.Command(t, strings.Fields(line)...))
+	exit := harness.Run(t, cluster.Gateway.Command(t, strings.Fields(line)...))
 	output := exit.Stdout + exit.Stderr
 	if exit.Code != code || strings.Contains(output, "\x1b") || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(output, text) }) {
 		t.Errorf("%s: exit code %d and\n%s\nwant %d and plain text with %q", line, exit.Code, output, code, texts)
@@ -62,7 +62,7 @@ func TestDoctor(t *testing.T) {
 		}
 	}
 
-	unfit := cluster.Command(t, "doctor", "--orchestrator", cluster.Orchestrator)
+	unfit := cluster.Gateway.Command(t, "doctor", "--orchestrator", cluster.Orchestrator)
 	unfit.Env = append(unfit.Env, "DOCKER_HOST="+cluster.Second.EngineURL, "NOMAD_TOKEN=")
 	if exit := harness.Run(t, unfit); exit.Code != 1 || !strings.Contains(exit.Stdout, "fix: ") {
 		t.Errorf("on a worker, or with no token, it ends with %+v", exit)

@@ -25,7 +25,7 @@ func TestWrongSettingStopsItWithOneLine(t *testing.T) {
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			command := cluster.Command(t)
+			command := cluster.Gateway.Command(t)
 			command.Env = append(command.Env, "orchestrator="+cluster.Orchestrator, "installation="+cluster.NewInstallation(t),
 				"basic_auth=false", "port=18998", "metrics_port=18999")
 			command.Env = append(command.Env, c.settings...)

@@ -18,9 +18,9 @@ type Exit struct {
 }
 
 // Command prepares a run of the binary as an operator would make it: logged in to
-// the gateway as faas-cli does it, and with the variables that reach the
+// this client's address as faas-cli does it, and with the variables that reach the
 // orchestrator. Nothing else of this process's environment is passed on.
-func (c *Cluster) Command(t T, args ...string) *exec.Cmd {
+func (c *Client) Command(t T, args ...string) *exec.Cmd {
 	t.Helper()
 	home, err := os.MkdirTemp("", "operator")
 	Must(t, err)
@@ -30,14 +30,14 @@ func (c *Cluster) Command(t T, args ...string) *exec.Cmd {
 		Must(t, os.RemoveAll(home))
 	})
 	login := fmt.Sprintf("auths:\n- gateway: %s\n  auth: basic\n  token: %s\n",
-		c.Gateway.URL, base64.StdEncoding.EncodeToString([]byte(User+":"+c.Password)))
+		c.URL, base64.StdEncoding.EncodeToString([]byte(User+":"+c.cluster.Password)))
 	Must(t, os.Mkdir(filepath.Join(home, ".openfaas"), 0o700))
 	Must(t, os.WriteFile(filepath.Join(home, ".openfaas", "config.yml"), []byte(login), 0o600))
 
-	command := exec.CommandContext(ctx, c.Binary, args...)
+	command := exec.CommandContext(ctx, c.cluster.Binary, args...)
 	command.Dir = home
-	command.Env = []string{"HOME=" + home, "OPENFAAS_URL=" + c.Gateway.URL, "DOCKER_HOST=" + c.Main.EngineURL}
-	if c.Orchestrator == Nomad {
+	command.Env = []string{"HOME=" + home, "OPENFAAS_URL=" + c.URL, "DOCKER_HOST=" + c.cluster.Main.EngineURL}
+	if c.cluster.Orchestrator == Nomad {
 		command.Env = append(command.Env, passOn("NOMAD_ADDR", "NOMAD_TOKEN", "NOMAD_NAMESPACE")...)
 	}
 	return command

@@ -61,6 +61,8 @@ type Cluster struct {
 // Images are the tags of the usual variants of the test function.
 type Images struct {
 	Plain, Healthcheck, SlowHealthcheck, HTTPMode string
+	// PlainByDigest is never pulled a second time.
+	PlainByDigest string
 }
 
 // Start removes what earlier runs left on the cluster that the environment
@@ -138,16 +140,17 @@ func (c *Cluster) install(ctx context.Context) error {
 
 func (c *Cluster) pushImages(ctx context.Context) error {
 	var failures error
-	push := func(tag string, variant testimage.Variant) string {
+	push := func(tag string, variant testimage.Variant) testimage.Image {
 		image, err := testimage.Open().Push(ctx, "function:"+tag, variant)
 		failures = errors.Join(failures, err)
-		return image.Tag
+		return image
 	}
+	plain := push("plain", testimage.Plain)
 	c.Images = Images{
-		Plain:           push("plain", testimage.Plain),
-		Healthcheck:     push("healthcheck", testimage.Healthcheck),
-		SlowHealthcheck: push("slow-healthcheck", testimage.SlowHealthcheck),
-		HTTPMode:        push("http-mode", testimage.HTTPMode),
+		Plain: plain.Tag, PlainByDigest: plain.Digest,
+		Healthcheck:     push("healthcheck", testimage.Healthcheck).Tag,
+		SlowHealthcheck: push("slow-healthcheck", testimage.SlowHealthcheck).Tag,
+		HTTPMode:        push("http-mode", testimage.HTTPMode).Tag,
 	}
 	return failures
 }

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -113,6 +114,28 @@ func (f *Function) Moments(t T, node *Node, event string) func() []time.Time {
 	}
 }
 
+// ListeningAt returns when the replica said that it listens.
+func (c Container) ListeningAt(t T) time.Time {
+	t.Helper()
+	return c.Node.printedAt(t, c.ID, "listening on port")
+}
+
+// printedAt returns when the container last printed the text, waiting until it has.
+func (n *Node) printedAt(t T, containerID, text string) (at time.Time) {
+	t.Helper()
+	Eventually(t, Patience, "the line "+text, func() error {
+		for line := range strings.Lines(linesWith(n.logs(t.Context(), filters.NewArgs(filters.Arg("id", containerID))), text)) {
+			stamp, _, _ := strings.Cut(line, " ")
+			Must(t, at.UnmarshalText([]byte(stamp)))
+		}
+		if at.IsZero() {
+			return errors.New("it has not been printed")
+		}
+		return nil
+	})
+	return at
+}
+
 // logs returns what the matching containers have printed, and
 // why any of it could not be read.
 func (n *Node) logs(ctx context.Context, filter filters.Args) string {
@@ -122,7 +145,7 @@ func (n *Node) logs(ctx context.Context, filter filters.Args) string {
 	}
 	var text strings.Builder
 	for _, summary := range slices.Backward(listed) {
-		stream, err := n.Engine.ContainerLogs(ctx, summary.ID, container.LogsOptions{ShowStdout: true, ShowStderr: true})
+		stream, err := n.Engine.ContainerLogs(ctx, summary.ID, container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true})
 		if err == nil {
 			_, err = stdcopy.StdCopy(&text, &text, stream)
 			stream.Close()

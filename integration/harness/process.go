@@ -159,6 +159,19 @@ func (p *Process) Logs() string {
 	return p.node.logs(ctx, p.filter())
 }
 
+// StartedAt returns when the process was last started.
+func (p *Process) StartedAt(t T) (at time.Time) {
+	t.Helper()
+	Must(t, at.UnmarshalText([]byte(p.Inspect(t).State.StartedAt)))
+	return at
+}
+
+// PrintedAt returns when the process last printed the text.
+func (p *Process) PrintedAt(t T, text string) time.Time {
+	t.Helper()
+	return p.node.printedAt(t, p.containerID, text)
+}
+
 // waitUntilOK waits for a 200, and ends the test early if the process exits.
 func (p *Process) waitUntilOK(t T, client *Client, address string) {
 	t.Helper()

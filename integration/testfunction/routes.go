@@ -120,6 +120,9 @@ func fill(w io.Writer, size int) error {
 }
 
 func sendBytes(c *call) error {
+	if _, err := io.Copy(io.Discard, c.r.Body); err != nil {
+		return err
+	}
 	size := c.query.number("n", 1024)
 	if c.query.get("chunked") == "true" {
 		return fill(c, size)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"net/http"
 	"os"
 	"sync/atomic"
@@ -28,6 +29,11 @@ type watchdog struct {
 func (d *watchdog) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/_/health" || r.URL.Path == "/_/ready" {
 		w.WriteHeader(d.probe(r))
+		return
+	}
+	if r.URL.Path == "/ok" {
+		// The cheapest answer, so that a benchmark measures the proxy.
+		_, _ = io.WriteString(w, "ok")
 		return
 	}
 	defer d.inFlight.Add(-1)
