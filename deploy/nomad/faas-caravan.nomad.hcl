@@ -44,6 +44,9 @@ locals {
   }
 }
 
+# The tasks ride out an outage of the servers. Without the disconnect blocks,
+# Nomad would stop them afterwards for missed heartbeats; without "noop" on every
+# template, it would kill them once a template's retries run out.
 job "faas-caravan" {
   namespace   = "openfaas"
   datacenters = ["*"]
@@ -61,6 +64,8 @@ job "faas-caravan" {
   }
 
   group "provider" {
+    disconnect { lost_after = "24h" }
+
     # The new provider starts beside the old one, and both listen on 8081 until
     # the old one has drained. Declaring 8081 as a static port would forbid that.
     update {
@@ -129,6 +134,7 @@ job "faas-caravan" {
       template {
         destination = "secrets/nomad.env"
         env         = true
+        change_mode = "noop"
         data        = <<-EOT
           NOMAD_ADDR=unix://{{ env "NOMAD_SECRETS_DIR" }}/api.sock
           {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ with (index . "nomad_token").Value }}
@@ -146,6 +152,7 @@ job "faas-caravan" {
           destination          = "secrets/${template.key}"
           data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
           error_on_missing_key = true
+          change_mode          = "noop"
         }
       }
 
@@ -165,6 +172,8 @@ job "faas-caravan" {
   }
 
   group "gateway" {
+    disconnect { lost_after = "24h" }
+
     network {
       port "http" {
         static = 8080
@@ -212,6 +221,7 @@ job "faas-caravan" {
           destination          = "secrets/${template.key}"
           data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
           error_on_missing_key = true
+          change_mode          = "noop"
         }
       }
 
@@ -224,6 +234,8 @@ job "faas-caravan" {
 
   # The gateway cannot list functions without it.
   group "prometheus" {
+    disconnect { lost_after = "24h" }
+
     network {
       port "http" {
         static = 9090
@@ -253,6 +265,7 @@ job "faas-caravan" {
 
       template {
         destination = "local/prometheus.yml"
+        change_mode = "noop"
         data        = <<-EOT
           global:
             scrape_interval: 5s

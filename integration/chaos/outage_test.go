@@ -14,17 +14,34 @@ import (
 
 const outage = time.Minute
 
+// startLoads returns what stops them and checks that no call failed.
+func startLoads(t *testing.T, functions []*harness.Function) (stop func()) {
+	var loads []*harness.Load
+	for _, fn := range functions {
+		loads = append(loads, fn.StartLoad(t, harness.LoadOptions{}))
+	}
+	return func() {
+		t.Helper()
+		for _, load := range loads {
+			load.Stop().WantNoFailure(t)
+		}
+	}
+}
+
 // The provider and the function are on the second node, since Swarm's manager takes its containers with it.
 func TestCallsGoOnWhileTheOrchestratorIsAway(t *testing.T) {
 	control := cluster.Control
 	for name, fault := range map[string]func(harness.T) func(){"frozen": control.Pause, "restarted": control.Kill, "cut off": control.Partition} {
 		t.Run(name, func(t *testing.T) {
-			t.Cleanup(func() { cluster.WaitServing(t) })
 			provider := cluster.NewProviderOn(t, cluster.Second, cluster.NewInstallation(t))
 			provider.Start(t)
 			fn := provider.DeployReady(t, harness.Replicas(2), cluster.On(cluster.Second))
 			containers, workload := fn.ContainerIDs(t), fn.Workloads(t)[0].Name
-			during := fn.StartLoad(t, harness.LoadOptions{})
+			called := []*harness.Function{fn}
+			if control != cluster.Main {
+				called = append(called, cluster.Gateway.DeployReady(t, harness.Replicas(2)))
+			}
+			stopLoads := startLoads(t, called)
 
 			undo := fault(t)
 			struck := time.Now()
@@ -36,10 +53,11 @@ func TestCallsGoOnWhileTheOrchestratorIsAway(t *testing.T) {
 				}
 				return nil
 			})
-			during.Stop().WantNoFailure(t)
+			stopLoads()
 			fn.WantContainers(t, containers)
 
-			after := fn.StartLoad(t, harness.LoadOptions{})
+			// An orchestrator that missed the nodes' heartbeats now replaces their replicas.
+			stopLoads = startLoads(t, called)
 			undo()
 			back := time.Now()
 			if now := fn.Workloads(t); len(now) != 1 || now[0].Name != workload {
@@ -54,7 +72,9 @@ func TestCallsGoOnWhileTheOrchestratorIsAway(t *testing.T) {
 			})
 			fn.WaitSettled(t)
 			t.Logf("an update was complete %s after the orchestrator was back", since(back))
-			after.Stop().WantNoFailure(t)
+			time.Sleep(10 * time.Second)
+			stopLoads()
+			cluster.WaitServing(t)
 		})
 	}
 }

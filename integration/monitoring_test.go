@@ -1,0 +1,76 @@
+//go:build integration
+
+package integration
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/faas-caravan/faas-caravan/integration/harness"
+)
+
+// shippedQueries returns each query of the dashboard and the alert rules, by its panel's or alert's name.
+func shippedQueries(t *testing.T) map[string]string {
+	type query struct{ Alert, RefID, Expr string }
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []query
+		}
+	}
+	var alerts struct{ Groups []struct{ Rules []query } }
+	dashboardFile, dashboardErr := os.ReadFile("../deploy/monitoring/dashboard.json")
+	alertsFile, alertsErr := os.ReadFile("../deploy/monitoring/alerts.yml")
+	harness.Must(t, errors.Join(dashboardErr, alertsErr, json.Unmarshal(dashboardFile, &dashboard), yaml.Unmarshal(alertsFile, &alerts)))
+
+	queries := map[string]string{}
+	variables := strings.NewReplacer("$namespace", ".*", "$function", ".*", "$__rate_interval", "1m")
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			queries[panel.Title+" "+target.RefID] = variables.Replace(target.Expr)
+		}
+	}
+	for _, rule := range alerts.Groups[0].Rules {
+		queries[rule.Alert] = rule.Expr
+	}
+	return queries
+}
+
+func TestEveryShippedQueryFindsItsData(t *testing.T) {
+	t.Parallel()
+	serving := cluster.Gateway.Deploy(t, harness.Replicas(1), harness.Env("max_inflight", "1"), harness.Abrupt)
+	serving.StartLoad(t, harness.LoadOptions{Route: "/sleep?for=200ms"})
+	serving.StartLoad(t, harness.LoadOptions{Route: "/echo?status=500", Callers: 1})
+	cluster.Gateway.Deploy(t, harness.Constraints("zone=nowhere"))
+
+	series := func(query string) int {
+		answer, err := cluster.Gateway.Fetch(t, cluster.PrometheusURL+"/api/v1/query?query="+url.QueryEscape(query))
+		harness.Must(t, err)
+		return len(harness.Decode[struct {
+			Data struct{ Result []json.RawMessage }
+		}](t, answer.Want(t, http.StatusOK)).Data.Result)
+	}
+	// These two must be quiet, so it is their opposites that find data.
+	opposites := map[string]func(string) string{
+		"ProviderDown":        func(query string) string { return "absent(" + query + ")" },
+		"OrchestratorFailing": strings.NewReplacer(">", "<=").Replace,
+	}
+	for name, query := range shippedQueries(t) {
+		if opposite := opposites[name]; opposite != nil {
+			query = opposite(query)
+		}
+		harness.Eventually(t, harness.Patience, "data for "+name, func() error {
+			if series(query) == 0 {
+				return errors.New("there is none for " + query)
+			}
+			return nil
+		})
+	}
+}
