@@ -37,6 +37,22 @@ variable "prometheus_bind" {
   default     = "127.0.0.1"
 }
 
+variable "async" {
+  description = "Adds the gateway's queue for /async-function/."
+  type        = bool
+  default     = false
+}
+
+variable "nats_image" {
+  type    = string
+  default = "nats-streaming:0.25.6"
+}
+
+variable "queue_worker_image" {
+  type    = string
+  default = "ghcr.io/openfaas/queue-worker:0.14.2"
+}
+
 locals {
   login_files = {
     basic-auth-user     = "user"
@@ -204,6 +220,8 @@ job "faas-caravan" {
         functions_provider_url = "http://127.0.0.1:8081/"
         function_namespace     = "openfaas-fn"
         faas_prometheus_host   = "127.0.0.1"
+        faas_nats_address      = var.async ? "127.0.0.1" : ""
+        faas_nats_port         = "4222"
         basic_auth             = "true"
         secret_mount_path      = "${NOMAD_SECRETS_DIR}"
         scale_from_zero        = "false" # the provider holds calls and wakes functions itself
@@ -228,6 +246,48 @@ job "faas-caravan" {
       resources {
         cpu    = 500
         memory = 256
+      }
+    }
+
+    dynamic "task" {
+      for_each = var.async ? ["nats"] : []
+      labels   = [task.value]
+      content {
+        driver = "docker"
+
+        lifecycle {
+          hook    = "prestart"
+          sidecar = true
+        }
+
+        # NATS has no login, so it listens where functions cannot reach it.
+        config {
+          image        = var.nats_image
+          network_mode = "host"
+          cap_drop     = ["all"]
+          args         = ["--store", "memory", "--cluster_id", "faas-cluster", "--addr", "127.0.0.1"]
+        }
+      }
+    }
+
+    dynamic "task" {
+      for_each = var.async ? ["queue-worker"] : []
+      labels   = [task.value]
+      content {
+        driver = "docker"
+
+        config {
+          image           = var.queue_worker_image
+          network_mode    = "host"
+          readonly_rootfs = true
+          cap_drop        = ["all"]
+        }
+
+        env {
+          faas_nats_address    = "127.0.0.1"
+          faas_gateway_address = "127.0.0.1"
+          ack_wait             = "6m15s" # longer than the gateway's timeouts, or a slow call is made twice
+        }
       }
     }
   }
