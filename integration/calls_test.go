@@ -65,7 +65,7 @@ func TestCallsGoToTheReplicaWithFewestInFlight(t *testing.T) {
 	}
 
 	// An event stream says which replica it occupies before it ends.
-	events := openEvents(t, fn, "/events?n=2&every=5m")
+	events := openEvents(t, fn)
 	defer events.Body.Close()
 	busy := events.Header.Get(reply.ReplicaHeader)
 	if calls := served(); calls[busy] > 0 {

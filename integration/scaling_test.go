@@ -24,7 +24,7 @@ func wantSteady(t *testing.T, fn *harness.Function, replicas uint64, duration ti
 func TestIdleFunctionSleepsButAnOpenStreamIsACall(t *testing.T) {
 	t.Parallel()
 	fn := cluster.Gateway.Deploy(t, harness.Scaling("min", "0"), harness.Scaling("zero-duration", "1s"), harness.Abrupt)
-	events := openEvents(t, fn, "/events?n=2&every=5m")
+	events := openEvents(t, fn)
 	wantSteady(t, fn, 1, 4*time.Second)
 	harness.Must(t, events.Body.Close())
 	fn.WaitAsleep(t)
@@ -64,7 +64,7 @@ func TestCountFollowsTheLoad(t *testing.T) {
 		load := fn.StartLoad(t, harness.LoadOptions{Callers: 1, Pause: 200 * time.Millisecond})
 		var streams []*http.Response
 		for range 3 {
-			streams = append(streams, openEvents(t, fn, "/events?n=2&every=5m")) //nolint:bodyclose // closed below
+			streams = append(streams, openEvents(t, fn)) //nolint:bodyclose // closed below
 		}
 		fn.WaitAvailable(t, 2)
 		for _, stream := range streams {

@@ -19,9 +19,10 @@ import (
 	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
 )
 
-// openEvents returns once the reply's header has come. The gateway flushes only for this Accept.
-func openEvents(t *testing.T, fn *harness.Function, route string) *http.Response {
+// openEvents opens a stream that sends one event and then stays open. The gateway flushes only for this Accept.
+func openEvents(t *testing.T, fn *harness.Function) *http.Response {
 	t.Helper()
+	const route = "/events?n=2&every=5m"
 	request := fn.Client.NewRequest(t, http.MethodGet, fn.Path(route), nil)
 	request.Header.Set("Accept", "text/event-stream")
 	response, err := fn.Client.HTTP.Do(request)
@@ -59,7 +60,7 @@ func TestStreams(t *testing.T) {
 
 	t.Run("an event arrives before the stream ends", func(t *testing.T) {
 		throughBoth(t, func(t *testing.T, client *harness.Client) {
-			events := openEvents(t, fn.Via(client), "/events?n=2&every=5m")
+			events := openEvents(t, fn.Via(client))
 			defer events.Body.Close()
 			if line, err := bufio.NewReader(events.Body).ReadString('\n'); line != "data: 0\n" {
 				t.Errorf("read %q (error: %v), want the first event", line, err)

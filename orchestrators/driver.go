@@ -60,21 +60,3 @@ type Hint struct {
 	// Owner names a function whose workloads or replicas changed.
 	Owner Owner
 }
-
-// Severity grades a Finding.
-type Severity string
-
-// The severities. Only SeverityError stops functions from running.
-const (
-	SeverityOK      Severity = "ok"
-	SeverityWarning Severity = "warning"
-	SeverityError   Severity = "error"
-)
-
-// Finding is the result of one check of a cluster.
-type Finding struct {
-	Check    string   `json:"check"`
-	Severity Severity `json:"severity"`
-	Detail   string   `json:"detail"`
-	Fix      string   `json:"fix,omitempty"`
-}

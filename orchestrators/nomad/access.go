@@ -32,7 +32,7 @@ func (d *Driver) readAccess() []access {
 			if err == nil {
 				return body.Close()
 			}
-			if says(err, api.ErrVariableNotFound) {
+			if says(err, api.ErrVariablePathNotFound.Error()) {
 				return nil
 			}
 			return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators/internal/observe"
 )
 
 // An agent takes 100 connections from one address. These leave room for a
@@ -43,7 +44,7 @@ func parseAddress(text string) (*url.URL, error) {
 	return nil, invalid("NOMAD_ADDR is not an address: write it as http://HOST:4646, https://HOST:4646 or unix:///PATH")
 }
 
-func newClients(settings *api.Config, address *url.URL, observe func(error)) (clients, error) {
+func newClients(settings *api.Config, address *url.URL, report func(error)) (clients, error) {
 	dialer := &net.Dialer{Timeout: 5 * time.Second}
 	base := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
@@ -68,7 +69,7 @@ func newClients(settings *api.Config, address *url.URL, observe func(error)) (cl
 		transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = connections, connections
 		own := *settings
 		own.Address = address.String()
-		own.HttpClient = &http.Client{Transport: observed{transport, observe}, Timeout: timeout}
+		own.HttpClient = &http.Client{Transport: observe.Transport{Next: uncompressed{transport}, Report: report}, Timeout: timeout}
 		client, err := api.NewClient(&own)
 		failure = errors.Join(failure, err)
 		return client
@@ -82,27 +83,13 @@ func newClients(settings *api.Config, address *url.URL, observe func(error)) (cl
 	return all, failure
 }
 
-// observed reports the outcome of each request.
-type observed struct {
-	next    http.RoundTripper
-	observe func(error)
-}
+// uncompressed undoes the SDK's asking for gzip, which costs the server more than the bytes do.
+type uncompressed struct{ next http.RoundTripper }
 
-func (o observed) RoundTrip(request *http.Request) (*http.Response, error) {
-	// The SDK always asks for gzip, which costs the server more than the bytes do.
+func (u uncompressed) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Del("Accept-Encoding")
-	response, err := o.next.RoundTrip(request)
-	switch {
-	case o.observe == nil:
-	case err != nil && !errors.Is(request.Context().Err(), context.Canceled):
-		o.observe(err)
-	case err == nil && (response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests):
-		o.observe(fmt.Errorf("the Nomad agent answered %s", response.Status))
-	default:
-		o.observe(nil)
-	}
-	return response, err
+	return u.next.RoundTrip(request)
 }
 
 // get reads one endpoint. The SDK's typed calls lack some fields, parameters

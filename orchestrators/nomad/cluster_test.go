@@ -53,11 +53,11 @@ func connect(t *testing.T, installation string) *Driver {
 	return d
 }
 
-func functionSpec(t *testing.T, id orchestrators.WorkloadID, env ...orchestrators.Pair) orchestrators.WorkloadSpec {
+func functionSpec(t *testing.T, id orchestrators.WorkloadID) orchestrators.WorkloadSpec {
 	return orchestrators.WorkloadSpec{
 		ID:         id,
 		Image:      must(testimage.Open().Push(t.Context(), "nomad-driver:plain", testimage.Plain)).Digest,
-		Env:        append(env, orchestrators.Pair{Key: "exit_on_sigterm", Value: "true"}),
+		Env:        []orchestrators.Pair{{Key: "exit_on_sigterm", Value: "true"}},
 		Port:       8080,
 		Health:     orchestrators.Probe{Path: "/_/health", Period: time.Second, Timeout: time.Second, FailureThreshold: 2},
 		StartGrace: 5 * time.Second,
@@ -90,7 +90,8 @@ func running(count int) func(orchestrators.Workload) bool {
 }
 
 func fetch(url string) string {
-	response := must((&http.Client{Timeout: 30 * time.Second}).Get(url))
+	response, err := (&http.Client{Timeout: 30 * time.Second}).Get(url)
+	must(0, err)
 	defer response.Body.Close()
 	return string(must(io.ReadAll(response.Body)))
 }

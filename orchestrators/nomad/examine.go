@@ -25,27 +25,15 @@ const (
 	killFix    = `on each client, set client { max_kill_timeout = "5m" }, or the longest write_timeout of any function`
 )
 
-func passed(check, detail string) orchestrators.Finding {
-	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityOK, Detail: detail}
-}
-
-func warning(check, detail, fix string) orchestrators.Finding {
-	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityWarning, Detail: detail, Fix: fix}
-}
-
-func failure(check, detail, fix string) orchestrators.Finding {
-	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityError, Detail: detail, Fix: fix}
-}
-
 // Examine implements [orchestrators.Driver].
 func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 	if err := d.checkLeader(ctx); err != nil {
-		return []orchestrators.Finding{failure("connection", err.Error(), "check NOMAD_ADDR and the TLS settings, and that most servers are up: nomad server members")}
+		return []orchestrators.Finding{orchestrators.Failure("connection", err.Error(), "check NOMAD_ADDR and the TLS settings, and that most servers are up: nomad server members")}
 	}
-	findings := []orchestrators.Finding{passed("connection", "Nomad answers at "+d.address+" and has a leader"), d.examineAccess(ctx)}
+	findings := []orchestrators.Finding{orchestrators.Passed("connection", "Nomad answers at "+d.address+" and has a leader"), d.examineAccess(ctx)}
 	nodes, err := d.listNodes(ctx)
 	if err != nil {
-		return append(findings, failure("clients", err.Error(), "join a client that has Docker, and give the token node:read"))
+		return append(findings, orchestrators.Failure("clients", err.Error(), "join a client that has Docker, and give the token node:read"))
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool { return node.Status != api.NodeStatusReady })
 	findings = append(findings, examineDocker(nodes))
@@ -63,20 +51,20 @@ func (d *Driver) examineAccess(ctx context.Context) orchestrators.Finding {
 		case refused(err):
 			lacking = append(lacking, access.capability)
 		case err != nil:
-			return failure(check, d.explainAccess(access, err).Error(), "check NOMAD_NAMESPACE and the servers' logs")
+			return orchestrators.Failure(check, d.explainAccess(access, err).Error(), "check NOMAD_NAMESPACE and the servers' logs")
 		}
 	}
 	if len(lacking) > 0 {
-		return failure(check, "the token is refused "+strings.Join(lacking, "; "), tokenFix)
+		return orchestrators.Failure(check, "the token is refused "+strings.Join(lacking, "; "), tokenFix)
 	}
 	// Only a running allocation's node can say whether its files may be read.
 	running, _ := d.listAllocations(ctx, nil, api.AllocClientStatusComplete, api.AllocClientStatusFailed, api.AllocClientStatusPending)
 	if len(running) > 0 {
 		if _, err := (allocationFiles{d.logs, running[0].ID}).list(ctx); err != nil {
-			return warning(check, err.Error(), "logs need read-fs: "+tokenFix)
+			return orchestrators.Warning(check, err.Error(), "logs need read-fs: "+tokenFix)
 		}
 	}
-	return passed(check, fmt.Sprintf("the token may manage jobs and variables in namespace %q", d.namespace))
+	return orchestrators.Passed(check, fmt.Sprintf("the token may manage jobs and variables in namespace %q", d.namespace))
 }
 
 func examineDocker(nodes []*api.NodeListStub) orchestrators.Finding {
@@ -94,11 +82,11 @@ func examineDocker(nodes []*api.NodeListStub) orchestrators.Finding {
 	}
 	switch len(unfit) {
 	case len(nodes):
-		return failure(check, strings.Join(append([]string{"no client that is up can run a function"}, unfit...), "; "), fix)
+		return orchestrators.Failure(check, strings.Join(append([]string{"no client that is up can run a function"}, unfit...), "; "), fix)
 	case 0:
-		return passed(check, fmt.Sprintf("healthy on every client that is up (%d)", len(nodes)))
+		return orchestrators.Passed(check, fmt.Sprintf("healthy on every client that is up (%d)", len(nodes)))
 	}
-	return warning(check, strings.Join(unfit, "; "), fix)
+	return orchestrators.Warning(check, strings.Join(unfit, "; "), fix)
 }
 
 func examineVersions(nodes []*api.NodeListStub) orchestrators.Finding {
@@ -107,23 +95,23 @@ func examineVersions(nodes []*api.NodeListStub) orchestrators.Finding {
 		var major, minor int
 		_, err := fmt.Sscanf(node.Version, "%d.%d", &major, &minor)
 		if err == nil && cmp.Or(cmp.Compare(major, oldestMajor), cmp.Compare(minor, oldestMinor)) < 0 {
-			return failure("versions", node.Name+" runs Nomad "+node.Version, fmt.Sprintf("upgrade to Nomad %d.%d or later", oldestMajor, oldestMinor))
+			return orchestrators.Failure("versions", node.Name+" runs Nomad "+node.Version, fmt.Sprintf("upgrade to Nomad %d.%d or later", oldestMajor, oldestMinor))
 		}
 		versions = append(versions, node.Version)
 	}
 	slices.Sort(versions)
-	return passed("versions", "the clients run Nomad "+strings.Join(slices.Compact(versions), ", "))
+	return orchestrators.Passed("versions", "the clients run Nomad "+strings.Join(slices.Compact(versions), ", "))
 }
 
 func (d *Driver) examineOversubscription(ctx context.Context) orchestrators.Finding {
 	const check = "memory oversubscription"
 	switch on, err := d.oversubscribed(ctx); {
 	case err != nil:
-		return warning(check, err.Error(), "try again")
+		return orchestrators.Warning(check, err.Error(), "try again")
 	case on:
-		return passed(check, "on: a function reserves its memory request, and may grow to its limit")
+		return orchestrators.Passed(check, "on: a function reserves its memory request, and may grow to its limit")
 	}
-	return warning(check, limitIsReserved, "to reserve only requests, give the token operator:read and run: nomad operator scheduler set-config -memory-oversubscription=true")
+	return orchestrators.Warning(check, limitIsReserved, "to reserve only requests, give the token operator:read and run: nomad operator scheduler set-config -memory-oversubscription=true")
 }
 
 // agentSettings is the part of an agent's configuration that bears on functions.
@@ -149,8 +137,8 @@ func (d *Driver) examineClientSettings(ctx context.Context) []orchestrators.Find
 	if err != nil || !agent.Config.Client.Enabled {
 		const unseen = "not checked, which needs NOMAD_ADDR to name a client and the token to have agent:read; by default "
 		return []orchestrators.Finding{
-			warning(imageCheck, unseen+"an image is deleted after 3m unused, so a later wake waits for a pull", imageFix),
-			warning(killCheck, unseen+"a stopping function is killed after 30s, whatever its write_timeout", killFix),
+			orchestrators.Warning(imageCheck, unseen+"an image is deleted after 3m unused, so a later wake waits for a pull", imageFix),
+			orchestrators.Warning(killCheck, unseen+"a stopping function is killed after 30s, whatever its write_timeout", killFix),
 		}
 	}
 	return []orchestrators.Finding{agent.Config.examineImageDelay(), agent.Config.examineKillTimeout()}
@@ -164,22 +152,22 @@ func (s agentSettings) examineImageDelay() orchestrators.Finding {
 		}
 		for _, gc := range plugin.Config.GC {
 			if gc.Image != nil && !*gc.Image {
-				return passed(imageCheck, "this client keeps unused images")
+				return orchestrators.Passed(imageCheck, "this client keeps unused images")
 			}
 			delay = cmp.Or(gc.ImageDelay, delay)
 		}
 	}
 	detail := "this client deletes an image after " + delay + " unused"
 	if parsed, _ := time.ParseDuration(delay); parsed < wantedImageDelay {
-		return warning(imageCheck, detail+", so a later wake waits for a pull", imageFix)
+		return orchestrators.Warning(imageCheck, detail+", so a later wake waits for a pull", imageFix)
 	}
-	return passed(imageCheck, detail)
+	return orchestrators.Passed(imageCheck, detail)
 }
 
 func (s agentSettings) examineKillTimeout() orchestrators.Finding {
 	detail := "this client kills a stopping function after at most " + s.Client.MaxKillTimeout
 	if parsed, _ := time.ParseDuration(s.Client.MaxKillTimeout); parsed < wantedKillTimeout {
-		return warning(killCheck, detail, killFix)
+		return orchestrators.Warning(killCheck, detail, killFix)
 	}
-	return passed(killCheck, detail)
+	return orchestrators.Passed(killCheck, detail)
 }

@@ -19,7 +19,7 @@ func dataVariable(path string, data []byte) *api.Variable {
 
 func readVariable(ctx context.Context, client *api.Client, path string) (*api.Variable, error) {
 	variable, err := get[*api.Variable](ctx, client, "/v1/var/"+path, nil)
-	if says(err, api.ErrVariableNotFound) {
+	if says(err, api.ErrVariablePathNotFound.Error()) {
 		return nil, orchestrators.Errorf(orchestrators.ErrNotFound, "there is no variable %s", path)
 	}
 	return variable, classify("read variable "+path, err)

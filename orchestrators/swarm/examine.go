@@ -45,18 +45,10 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 	return append(findings, examineLogDriver(info), examineLimits(info))
 }
 
-func passed(check, detail string) orchestrators.Finding {
-	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityOK, Detail: detail}
-}
-
-func warning(check, detail, fix string) orchestrators.Finding {
-	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityWarning, Detail: detail, Fix: fix}
-}
-
 func failed(check string, err error) orchestrators.Finding {
 	p := problem{detail: err.Error(), fix: "check that `docker node ls` works with the same DOCKER_* settings"}
 	errors.As(err, &p)
-	return orchestrators.Finding{Check: check, Severity: orchestrators.SeverityError, Detail: p.detail, Fix: p.fix}
+	return orchestrators.Failure(check, p.detail, p.fix)
 }
 
 func examineEngine(info system.Info, api string) orchestrators.Finding {
@@ -65,9 +57,9 @@ func examineEngine(info system.Info, api string) orchestrators.Finding {
 	}
 	detail := fmt.Sprintf("Docker %s, API %s", info.ServerVersion, api)
 	if versions.LessThan(api, startIntervalAPI) {
-		return warning("engine", detail+": "+slowWakeNotice, "upgrade to Docker 25 or later, or shorten the images' HEALTHCHECK interval")
+		return orchestrators.Warning("engine", detail+": "+slowWakeNotice, "upgrade to Docker 25 or later, or shorten the images' HEALTHCHECK interval")
 	}
-	return passed("engine", detail)
+	return orchestrators.Passed("engine", detail)
 }
 
 // where returns the sorted host names of the nodes that match.
@@ -88,12 +80,12 @@ func examineManagers(info system.Info, nodes nodesByID) orchestrators.Finding {
 	})
 	switch {
 	case len(unreachable) > 0:
-		return warning("manager", "managers that cannot be reached: "+strings.Join(unreachable, ", "),
+		return orchestrators.Warning("manager", "managers that cannot be reached: "+strings.Join(unreachable, ", "),
 			"bring them back, or run `docker node demote` on them")
 	case info.Swarm.Managers == 2:
-		return warning("manager", "with 2 managers, the loss of either stops deploys and wakes", "run `docker node promote` on a third")
+		return orchestrators.Warning("manager", "with 2 managers, the loss of either stops deploys and wakes", "run `docker node promote` on a third")
 	}
-	return passed("manager", fmt.Sprintf("%s is a manager (the Swarm has %d)", info.Name, info.Swarm.Managers))
+	return orchestrators.Passed("manager", fmt.Sprintf("%s is a manager (the Swarm has %d)", info.Name, info.Swarm.Managers))
 }
 
 func examineNodes(nodes nodesByID) orchestrators.Finding {
@@ -104,9 +96,9 @@ func examineNodes(nodes nodesByID) orchestrators.Finding {
 	case usable == 0:
 		return failed("nodes", outage(detail, "start a node, or run `docker node update --availability active NODE`"))
 	case len(notReady) > 0:
-		return warning("nodes", detail+"; not ready: "+strings.Join(notReady, ", "), "start their engines, or run `docker node rm` on those that are gone")
+		return orchestrators.Warning("nodes", detail+"; not ready: "+strings.Join(notReady, ", "), "start their engines, or run `docker node rm` on those that are gone")
 	}
-	return passed("nodes", detail)
+	return orchestrators.Passed("nodes", detail)
 }
 
 func examineNodeVersions(nodes nodesByID) orchestrators.Finding {
@@ -118,12 +110,12 @@ func examineNodeVersions(nodes nodesByID) orchestrators.Finding {
 		})
 	}
 	if old := before(oldestRelease); len(old) > 0 {
-		return warning("node versions", "older than Docker 20.10: "+strings.Join(old, ", "), "upgrade them, or drain them")
+		return orchestrators.Warning("node versions", "older than Docker 20.10: "+strings.Join(old, ", "), "upgrade them, or drain them")
 	}
 	if old := before(startIntervalRelease); len(old) > 0 {
-		return warning("node versions", "on "+strings.Join(old, ", ")+": "+slowWakeNotice, "upgrade them to Docker 25 or later")
+		return orchestrators.Warning("node versions", "on "+strings.Join(old, ", ")+": "+slowWakeNotice, "upgrade them to Docker 25 or later")
 	}
-	return passed("node versions", "no node is older than Docker 25")
+	return orchestrators.Passed("node versions", "no node is older than Docker 25")
 }
 
 func (d *Driver) examineNetwork(ctx context.Context, nodeCount int) []orchestrators.Finding {
@@ -131,7 +123,7 @@ func (d *Driver) examineNetwork(ctx context.Context, nodeCount int) []orchestrat
 	if err != nil {
 		return []orchestrators.Finding{failed("network", err)}
 	}
-	found := passed("network", fmt.Sprintf("the overlay %s, %s", network.name, network.subnets))
+	found := orchestrators.Passed("network", fmt.Sprintf("the overlay %s, %s", network.name, network.subnets))
 	tasks, taskErr := d.engine.TaskList(ctx, swarm.TaskListOptions{})
 	services, serviceErr := d.engine.ServiceList(ctx, swarm.ServiceListOptions{})
 	if err := errors.Join(taskErr, serviceErr); err != nil {
@@ -168,9 +160,9 @@ func examineAddresses(network overlay, tasks []swarm.Task, services []swarm.Serv
 	case free == 0:
 		return failed("addresses", outage(detail, fix))
 	case free < fewAddresses:
-		return warning("addresses", detail, fix)
+		return orchestrators.Warning("addresses", detail, fix)
 	}
-	return passed("addresses", detail)
+	return orchestrators.Passed("addresses", detail)
 }
 
 func examineHistory(limit int64) orchestrators.Finding {
@@ -178,25 +170,25 @@ func examineHistory(limit int64) orchestrators.Finding {
 	detail := fmt.Sprintf("Swarm keeps %d tasks per slot", limit)
 	switch {
 	case limit < 0:
-		return warning("task history", "Swarm keeps every task, so a crashing function fills its store and the nodes' disks", fix)
+		return orchestrators.Warning("task history", "Swarm keeps every task, so a crashing function fills its store and the nodes' disks", fix)
 	case limit < enoughHistory:
-		return warning("task history", detail+", so a crashing function is noticed late and its logs are lost", fix)
+		return orchestrators.Warning("task history", detail+", so a crashing function is noticed late and its logs are lost", fix)
 	}
-	return passed("task history", detail)
+	return orchestrators.Passed("task history", detail)
 }
 
 func examineLogDriver(info system.Info) orchestrators.Finding {
 	detail := fmt.Sprintf("the log driver of %s is %s", info.Name, info.LoggingDriver)
 	if info.LoggingDriver == "none" {
-		return warning("logs", detail+", so functions' logs cannot be read", `set "log-driver": "local" in each node's daemon.json`)
+		return orchestrators.Warning("logs", detail+", so functions' logs cannot be read", `set "log-driver": "local" in each node's daemon.json`)
 	}
-	return passed("logs", detail)
+	return orchestrators.Passed("logs", detail)
 }
 
 func examineLimits(info system.Info) orchestrators.Finding {
 	if !info.MemoryLimit || !info.CPUCfsQuota {
-		return warning("limits", fmt.Sprintf("the kernel of %s cannot enforce both memory and CPU limits", info.Name),
+		return orchestrators.Warning("limits", fmt.Sprintf("the kernel of %s cannot enforce both memory and CPU limits", info.Name),
 			"enable its memory and cpu cgroup controllers")
 	}
-	return passed("limits", fmt.Sprintf("%s enforces memory and CPU limits", info.Name))
+	return orchestrators.Passed("limits", fmt.Sprintf("%s enforces memory and CPU limits", info.Name))
 }

@@ -2,8 +2,6 @@ package swarm
 
 import (
 	"context"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/registry"
@@ -127,13 +125,6 @@ func (d *Driver) findService(ctx context.Context, id orchestrators.WorkloadID) (
 		return swarm.Service{}, notFound("service %s: %w", service.Spec.Name, errForeign)
 	}
 	return service, classify(err)
-}
-
-var workloadIDPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*-[a-zA-Z0-9]{6}$`)
-
-func (d *Driver) workloadID(serviceName string) (orchestrators.WorkloadID, bool) {
-	id, named := strings.CutPrefix(serviceName, d.servicePrefix())
-	return orchestrators.WorkloadID(id), named && workloadIDPattern.MatchString(id)
 }
 
 func replicated(count int) (swarm.ServiceMode, error) {

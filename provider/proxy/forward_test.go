@@ -177,7 +177,7 @@ func TestUnusableReplyIs502(t *testing.T) {
 func TestBytesAfterAReplyReachNoOtherCaller(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{}, Events{})
-	r.route(rawReplica(t, "a", func(conn net.Conn, in *bufio.Reader) {
+	r.route(rawReplica(t, func(conn net.Conn, in *bufio.Reader) {
 		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhiHTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray")
 		_, _ = io.Copy(io.Discard, in)
 	}))

@@ -81,7 +81,7 @@ func replicaOf(t testing.TB, id orchestrators.ReplicaID, handler http.HandlerFun
 }
 
 // rawReplica runs serve for each connection, after the first request's header.
-func rawReplica(t testing.TB, id orchestrators.ReplicaID, serve func(net.Conn, *bufio.Reader)) Endpoint {
+func rawReplica(t testing.TB, serve func(net.Conn, *bufio.Reader)) Endpoint {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
@@ -100,13 +100,13 @@ func rawReplica(t testing.TB, id orchestrators.ReplicaID, serve func(net.Conn, *
 			}()
 		}
 	}()
-	return endpointOf(id, l)
+	return endpointOf("a", l)
 }
 
 // rigSaying routes fn to a replica that sends reply and closes.
 func rigSaying(t testing.TB, reply string) *rig {
 	r := newRig(t, Config{}, Events{})
-	r.route(rawReplica(t, "a", func(conn net.Conn, _ *bufio.Reader) { _, _ = io.WriteString(conn, reply) }))
+	r.route(rawReplica(t, func(conn net.Conn, _ *bufio.Reader) { _, _ = io.WriteString(conn, reply) }))
 	return r
 }
 

@@ -89,7 +89,7 @@ func TestReplicaOutOfTheRouteDrains(t *testing.T) {
 func TestIdleConnectionsClose(t *testing.T) {
 	t.Parallel()
 	closed := make(chan struct{}, 1)
-	endpoint := rawReplica(t, "a", func(conn net.Conn, in *bufio.Reader) {
+	endpoint := rawReplica(t, func(conn net.Conn, in *bufio.Reader) {
 		fmt.Fprint(conn, "HTTP/1.1 204 No Content\r\n\r\n")
 		if _, err := in.ReadByte(); errors.Is(err, io.EOF) {
 			closed <- struct{}{}
@@ -123,7 +123,7 @@ func TestConnectionThatTheReplicaClosedIsNotUsed(t *testing.T) {
 	t.Parallel()
 	closed := make(chan error, 1)
 	r := newRig(t, Config{}, Events{})
-	r.route(rawReplica(t, "a", func(conn net.Conn, in *bufio.Reader) {
+	r.route(rawReplica(t, func(conn net.Conn, in *bufio.Reader) {
 		_, _ = io.CopyN(io.Discard, in, maxInlineBody+1)
 		fmt.Fprint(conn, "HTTP/1.1 204 No Content\r\n\r\n")
 		closed <- conn.Close()

@@ -99,7 +99,7 @@ func TestEarlyAnswerReachesACallerThatStillSends(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{}, Events{})
 	stall := t.Context()
-	r.route(rawReplica(t, "a", func(conn net.Conn, _ *bufio.Reader) {
+	r.route(rawReplica(t, func(conn net.Conn, _ *bufio.Reader) {
 		fmt.Fprint(conn, "HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
 		<-stall.Done()
 	}))

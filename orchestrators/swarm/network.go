@@ -1,0 +1,68 @@
+package swarm
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/network"
+)
+
+const createOverlay = "docker network create --driver overlay --attachable --subnet 10.62.0.0/16 --label openfaas=true"
+
+// overlay is the functions' network. It has at least one IPv4 subnet.
+type overlay struct {
+	id, name string
+	subnets  []netip.Prefix
+}
+
+func (d *Driver) findOverlay(ctx context.Context) (overlay, error) {
+	networks, err := d.engine.NetworkList(ctx, network.ListOptions{})
+	if err != nil {
+		return overlay{}, classify(err)
+	}
+	// Without a leader the engine silently lists only its local networks.
+	if _, err := d.engine.SwarmInspect(ctx); err != nil {
+		return overlay{}, classify(err)
+	}
+	return chooseOverlay(networks, d.config.Network)
+}
+
+func chooseOverlay(networks []network.Summary, wanted string) (overlay, error) {
+	var matches []network.Summary
+	var names []string
+	for _, n := range networks {
+		if wanted == n.Name || wanted == n.ID || wanted == "" && n.Labels["openfaas"] == "true" {
+			matches, names = append(matches, n), append(names, n.Name)
+		}
+	}
+	switch {
+	case len(matches) == 0 && wanted == "":
+		return overlay{}, mistake("no network is labelled openfaas=true",
+			"name an overlay in the setting network, or run `"+createOverlay+" openfaas`")
+	case len(matches) == 0:
+		return overlay{}, mistake(fmt.Sprintf("the network %q does not exist", wanted),
+			"correct the setting network, or run `"+createOverlay+" "+wanted+"`")
+	case len(matches) > 1:
+		slices.Sort(names)
+		return overlay{}, mistake("several networks could be the functions' ("+strings.Join(names, ", ")+")",
+			"put the name or ID of one in the setting network")
+	}
+	match := matches[0]
+	if match.Driver != "overlay" || match.Ingress {
+		return overlay{}, mistake(fmt.Sprintf("the network %q is not an overlay that services can join", match.Name),
+			"use one made by `"+createOverlay+" NAME`")
+	}
+	found := overlay{id: match.ID, name: match.Name}
+	for _, pool := range match.IPAM.Config {
+		if subnet, err := netip.ParsePrefix(pool.Subnet); err == nil && subnet.Addr().Is4() {
+			found.subnets = append(found.subnets, subnet.Masked())
+		}
+	}
+	if len(found.subnets) == 0 {
+		return overlay{}, outage(fmt.Sprintf("the network %q has no IPv4 subnet yet", match.Name), "if this lasts, create it again with --subnet")
+	}
+	return found, nil
+}
