@@ -13,13 +13,13 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
-const check = "registry credentials"
+const loginCheck = "registry credentials"
 
 // Examine tries each login against its registry.
 func (r *Registry) Examine(ctx context.Context) []orchestrators.Finding {
 	logins, err := r.logins.read()
 	if err != nil {
-		return []orchestrators.Finding{orchestrators.Failure(check, err.Error(), "write it again with `docker login`, and let the provider's user read it")}
+		return []orchestrators.Finding{orchestrators.Failure(loginCheck, err.Error(), "write it again with `docker login`, and let the provider's user read it")}
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
@@ -32,12 +32,12 @@ func (r *Registry) Examine(ctx context.Context) []orchestrators.Finding {
 	tries.Wait()
 
 	for _, host := range logins.leftToHelpers {
-		findings = append(findings, orchestrators.Warning(check,
+		findings = append(findings, orchestrators.Warning(loginCheck,
 			"the login for "+host+" is not in "+r.logins.path+", and the provider runs no credential helper",
 			"run `docker --config DIR login "+host+"` where no helper is installed, and set DOCKER_CONFIG to DIR"))
 	}
 	if len(findings) == 0 {
-		findings = append(findings, orchestrators.Passed(check, "none given: private images need a config.json in DOCKER_CONFIG, or logins on the nodes"))
+		findings = append(findings, orchestrators.Passed(loginCheck, "none given: private images need a config.json in DOCKER_CONFIG, or logins on the nodes"))
 	}
 	return findings
 }
@@ -45,11 +45,11 @@ func (r *Registry) Examine(ctx context.Context) []orchestrators.Finding {
 func (r *Registry) examineLogin(ctx context.Context, host string, login authn.AuthConfig) orchestrators.Finding {
 	switch err := r.logIn(ctx, host, login); {
 	case err == nil:
-		return orchestrators.Passed(check, host+" accepts the login")
+		return orchestrators.Passed(loginCheck, host+" accepts the login")
 	case isDenial(statusOf(err)):
-		return orchestrators.Failure(check, host+" refuses the login", "run `docker login "+host+"` and give the provider the new config.json")
+		return orchestrators.Failure(loginCheck, host+" refuses the login", "run `docker login "+host+"` and give the provider the new config.json")
 	default:
-		return orchestrators.Warning(check, "cannot try the login for "+host, r.explain(host, err))
+		return orchestrators.Warning(loginCheck, "cannot try the login for "+host, r.explain(host, err))
 	}
 }
 
