@@ -45,7 +45,7 @@ type Workloads interface {
 	// It asks nothing of the cluster.
 	MayStop(w Workload, count int) []ReplicaID
 
-	// Room measures the nodes that could run spec if they were empty and large enough.
+	// Room measures the nodes that could run spec if they were up, empty and large enough.
 	Room(ctx context.Context, spec WorkloadSpec) ([]NodeRoom, error)
 }
 
@@ -70,6 +70,8 @@ type Amount struct{ Memory, CPU int64 }
 
 // NodeRoom is the room on one node.
 type NodeRoom struct {
+	// Closed says that the node takes no replica for now: it is down or drained.
+	Closed bool
 	// Need is what one replica of the spec would reserve here.
 	Need        Amount
 	Total, Free Amount

@@ -39,12 +39,14 @@ func startBaseline(b *testing.B, targets replicas) (url string) {
 	build := exec.Command("go", "build", "-tags", "bench", "-o", binary, "./baseline")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	harness.Must(b, build.Run())
-	command := []string{binary, port}
+	command := []string{"/baseline", port}
 	for name, addresses := range targets {
 		command = append(command, name+"="+strings.Join(addresses, ","))
 	}
 	process := cluster.NewProgram(b, command...)
-	copyProgram(b, process, binary)
+	content, err := os.ReadFile(binary)
+	harness.Must(b, err)
+	process.WriteFile(b, command[0], string(content))
 	process.Launch(b)
 	return "http://" + process.Address(b) + ":" + port
 }

@@ -37,6 +37,7 @@ func BenchmarkManagement(b *testing.B) {
 	f.size += len(deployMany(b, f.Client, 49))
 	for _, size := range []int{100, 1000} {
 		f.addSleepers(b, size)
+		f.idle(b)
 		f.measure(b)
 	}
 	f.commands(b)
@@ -86,11 +87,10 @@ func (f *fleet) row(cells ...string) {
 
 func (f *fleet) measure(b *testing.B) {
 	f.restart(b)
-	f.idle(b)
 	f.reads(b)
 	f.writes(b)
 	var cold wakes
-	for range 7 {
+	for range 5 {
 		sleep(b, f.subject)
 		cold.add(b, f.subject)
 	}
@@ -117,7 +117,7 @@ func orchestratorCPU(b *testing.B) float64 {
 
 func (f *fleet) idle(b *testing.B) {
 	// The longer window holds one of the provider's full reads.
-	const with, without = 60, 20
+	const with, without = 60, 15
 	sample := func() (cpu, requests, platform float64) {
 		return f.MustMetric(b, "process_cpu_seconds_total"), f.MustMetric(b, "faas_caravan_orchestrator_requests_total"), orchestratorCPU(b)
 	}
@@ -146,7 +146,7 @@ func (f *fleet) reads(b *testing.B) {
 
 func (f *fleet) writes(b *testing.B) {
 	var deploys, updates, scales, deletes []time.Duration
-	for range 5 {
+	for range 3 {
 		fn := f.NewFunction(b, harness.Image(cluster.Images.PlainByDigest), harness.Abrupt)
 		deploys = append(deploys, timed(func() { fn.Create(b) }))
 		fn.WaitSettled(b)

@@ -18,7 +18,8 @@ var absolutePath = regexp.MustCompile(`/\S+`)
 
 // copyProgram puts one of this machine's programs in the process's container, with its libraries.
 func copyProgram(b *testing.B, process *harness.Process, path string) {
-	libraries, _ := exec.Command("ldd", path).Output() // It fails for a static program.
+	libraries, err := exec.Command("ldd", path).Output()
+	harness.Must(b, err)
 	for _, file := range append(absolutePath.FindAllString(string(libraries), -1), path) {
 		content, err := os.ReadFile(file)
 		harness.Must(b, err)

@@ -129,12 +129,12 @@ func (c *Cluster) moveOn(w *workload, r *replica, now time.Time) bool {
 // place returns the node with the fewest replicas among those with room.
 func (c *Cluster) place(w *workload) (string, *orchestrators.Fault) {
 	names, rooms := c.room(w.spec)
-	if len(rooms) == 0 {
+	if !slices.ContainsFunc(rooms, func(room orchestrators.NodeRoom) bool { return !room.Closed }) {
 		return "", &orchestrators.Fault{Kind: orchestrators.NoNode}
 	}
 	best := -1
 	for i, room := range rooms {
-		fits := room.Free.Memory >= room.Need.Memory && room.Free.CPU >= room.Need.CPU
+		fits := !room.Closed && room.Free.Memory >= room.Need.Memory && room.Free.CPU >= room.Need.CPU
 		if fits && (best < 0 || len(room.Held) < len(rooms[best].Held)) {
 			best = i
 		}
@@ -147,12 +147,12 @@ func (c *Cluster) place(w *workload) (string, *orchestrators.Fault) {
 
 func (c *Cluster) room(spec orchestrators.WorkloadSpec) (names []string, rooms []orchestrators.NodeRoom) {
 	for _, node := range c.config.Nodes {
-		if node.Down || slices.ContainsFunc(spec.Constraints, node.breaks) {
+		if slices.ContainsFunc(spec.Constraints, node.breaks) {
 			continue
 		}
 		total := orchestrators.Amount{Memory: node.Size.MemoryBytes, CPU: node.Size.MilliCPU}
 		room := orchestrators.NodeRoom{
-			Need: (&workload{spec: spec}).reserved(), Total: total, Free: total, Held: map[orchestrators.ReplicaID]orchestrators.Amount{},
+			Closed: node.Down, Need: (&workload{spec: spec}).reserved(), Total: total, Free: total, Held: map[orchestrators.ReplicaID]orchestrators.Amount{},
 		}
 		for w, r := range c.allReplicas {
 			if r.NodeName == node.Name {

@@ -24,11 +24,11 @@ func (d *Driver) listNodes(ctx context.Context) ([]*api.NodeListStub, error) {
 	return nodes, classify("list nodes", err)
 }
 
-// matchingNodes returns the nodes that take new allocations and meet the constraints.
+// matchingNodes returns the nodes that meet the constraints.
 // A dry run would tell too, but Nomad refuses one to a workload identity.
 func (d *Driver) matchingNodes(ctx context.Context, constraints []orchestrators.Constraint, nodes []*api.NodeListStub) ([]*api.NodeListStub, error) {
 	job := placedJob("", constraints)
-	nodes = slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool { return !takes(node, job) })
+	nodes = slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool { return !inScope(node, job) })
 	if len(job.Constraints) == 0 {
 		return nodes, nil
 	}
@@ -42,12 +42,16 @@ func (d *Driver) matchingNodes(ctx context.Context, constraints []orchestrators.
 	return slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool { return node == nil }), err
 }
 
-// takes reports whether the scheduler would go on to test the node against the job's constraints.
-func takes(node *api.NodeListStub, job *api.Job) bool {
-	pool := *cmp.Or(job.NodePool, new(api.NodePoolDefault))
+// isOpen reports whether a node takes new allocations.
+func isOpen(node *api.NodeListStub) bool {
 	docker := node.Drivers["docker"]
-	return node.Status == api.NodeStatusReady && node.SchedulingEligibility == api.NodeSchedulingEligible &&
-		docker != nil && docker.Healthy && node.NodeResources != nil &&
+	return node.Status == api.NodeStatusReady && node.SchedulingEligibility == api.NodeSchedulingEligible && docker != nil && docker.Healthy
+}
+
+// inScope reports whether a node is in the job's pool and datacenters.
+func inScope(node *api.NodeListStub, job *api.Job) bool {
+	pool := *cmp.Or(job.NodePool, new(api.NodePoolDefault))
+	return node.NodeResources != nil &&
 		(pool == api.NodePoolAll || pool == node.NodePool) &&
 		slices.ContainsFunc(job.Datacenters, func(pattern string) bool {
 			matched, _ := path.Match(pattern, node.Datacenter)

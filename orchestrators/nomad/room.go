@@ -33,10 +33,11 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 	for i, node := range nodes {
 		total := capacity(node)
 		rooms[i] = orchestrators.NodeRoom{
-			Need:  orchestrators.Amount{Memory: int64(size.memoryMB), CPU: int64(size.mhz)},
-			Total: total,
-			Free:  total,
-			Held:  make(map[orchestrators.ReplicaID]orchestrators.Amount),
+			Closed: !isOpen(node),
+			Need:   orchestrators.Amount{Memory: int64(size.memoryMB), CPU: int64(size.mhz)},
+			Total:  total,
+			Free:   total,
+			Held:   make(map[orchestrators.ReplicaID]orchestrators.Amount),
 		}
 		byNode[node.ID] = &rooms[i]
 	}

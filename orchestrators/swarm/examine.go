@@ -89,7 +89,7 @@ func examineManagers(info system.Info, nodes nodesByID) orchestrators.Finding {
 }
 
 func examineNodes(nodes nodesByID) orchestrators.Finding {
-	usable := len(nodes.eligible(nil))
+	usable := len(nodes.where(isOpen))
 	detail := fmt.Sprintf("%d of %d nodes take new replicas", usable, len(nodes))
 	notReady := nodes.where(func(n swarm.Node) bool { return n.Status.State != swarm.NodeStateReady })
 	switch {

@@ -3,7 +3,9 @@ package swarm
 import (
 	"cmp"
 	"context"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/swarm"
@@ -32,19 +34,18 @@ func (nodes nodesByID) lost(task swarm.Task) bool {
 	return task.NodeID != "" && (!exists || node.Status.State == swarm.NodeStateDown)
 }
 
-// eligible returns the nodes that take new tasks and meet the constraints.
-func (nodes nodesByID) eligible(constraints []string) nodesByID {
-	eligible := nodesByID{}
-	for id, node := range nodes {
-		fits := node.Status.State == swarm.NodeStateReady && node.Spec.Availability == swarm.NodeAvailabilityActive
-		for _, constraint := range constraints {
-			fits = fits && meets(node, constraint)
-		}
-		if fits {
-			eligible[id] = node
-		}
-	}
-	return eligible
+// isOpen reports whether a node takes new tasks.
+func isOpen(node swarm.Node) bool {
+	return node.Status.State == swarm.NodeStateReady && node.Spec.Availability == swarm.NodeAvailabilityActive
+}
+
+// matching returns the nodes that meet the constraints.
+func (nodes nodesByID) matching(constraints []string) nodesByID {
+	matching := maps.Clone(nodes)
+	maps.DeleteFunc(matching, func(_ string, node swarm.Node) bool {
+		return slices.ContainsFunc(constraints, func(constraint string) bool { return !meets(node, constraint) })
+	})
+	return matching
 }
 
 // nodeField is Swarm's name for a field, and where a node keeps it. A name that

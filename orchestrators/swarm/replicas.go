@@ -132,7 +132,7 @@ func whyUnplaced(task swarm.Task, nodes nodesByID, now time.Time) *orchestrators
 	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: oneLine(task.Status.Err)}
 	switch {
 	// The scheduler tests room first, so it blames room on nodes that do not match either.
-	case len(nodes.eligible(constraints)) == 0:
+	case len(nodes.matching(constraints).where(isOpen)) == 0:
 		fault.Kind = orchestrators.NoNode
 	case strings.Contains(task.Status.Err, "insufficient resources"):
 		fault.Kind = orchestrators.NoRoom

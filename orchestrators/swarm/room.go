@@ -28,13 +28,13 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		return nil, err
 	}
 
-	nodes = nodes.eligible(expressions(spec.Constraints))
+	nodes = nodes.matching(expressions(spec.Constraints))
 	ids := slices.Sorted(maps.Keys(nodes))
 	rooms := make([]orchestrators.NodeRoom, len(ids))
 	for i, id := range ids {
 		total := amountOf(new(nodes[id].Description.Resources))
 		rooms[i] = orchestrators.NodeRoom{
-			Need: amountOf(reservation(spec)), Total: total, Free: total,
+			Closed: !isOpen(nodes[id]), Need: amountOf(reservation(spec)), Total: total, Free: total,
 			Held: map[orchestrators.ReplicaID]orchestrators.Amount{},
 		}
 	}

@@ -85,7 +85,7 @@ func TestFirstDeployReportsItsFailureAndKeepsTrying(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.startProvider()
 		r.cluster.SetNodeDown(1, true)
-		r.must(p.Deploy(r.Context(), fn, r.function("one", "node=b")))
+		r.must(p.Deploy(r.Context(), fn, r.function("one", "node=b", "rollout.deadline=2s")))
 		r.await("it has failed", 5*time.Second, func() bool { return r.status(p).Rollout.State == report.Failed })
 		r.cluster.SetNodeDown(1, false)
 		r.settle(p, report.Complete)
@@ -217,5 +217,19 @@ func TestHistoryAndUndo(t *testing.T) {
 		if status := r.settle(p, report.Complete); status.Spec.Image != "one" || !slices.Equal(before, r.replicaIDs()) {
 			r.Errorf("%+v", status)
 		}
+	})
+}
+
+func TestRolloutWaitsForANodeThatIsOnlyDown(t *testing.T) {
+	inRig(t, 1, func(r *rig) {
+		p := r.deployed("one", "node=a")
+		r.cluster.SetNodeDown(1, true)
+		r.must(p.Update(r.Context(), fn, r.function("one", "node=b")))
+		time.Sleep(time.Minute)
+		if got := r.status(p).Rollout; got.State != report.Progressing || !strings.Contains(got.Reason, "no node matches") {
+			r.Errorf("while the node is down the rollout is %+v", got)
+		}
+		r.cluster.SetNodeDown(1, false)
+		r.settle(p, report.Complete, r.atLeast(1))
 	})
 }

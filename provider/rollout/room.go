@@ -96,11 +96,11 @@ func fitsWithout(room []orchestrators.NodeRoom, leaving []orchestrators.ReplicaI
 			free.Memory += node.Held[id].Memory
 			free.CPU += node.Held[id].CPU
 		}
-		return covers(free, node.Need)
+		return !node.Closed && covers(free, node.Need)
 	})
 }
 
-// neverFits reports whether no node could take a replica even if it were empty.
+// neverFits reports whether no node could take a replica even if it were up and empty.
 func neverFits(room []orchestrators.NodeRoom) (orchestrators.FaultKind, bool) {
 	if len(room) == 0 {
 		return orchestrators.NoNode, true

@@ -12,6 +12,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/pace"
 	"github.com/faas-caravan/faas-caravan/provider/probe"
+	"github.com/faas-caravan/faas-caravan/provider/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/record"
 )
 
@@ -103,10 +104,20 @@ func (f *Function) watch(replica orchestrators.Replica, workload *record.Workloa
 			w.prober.Run(ctx, landed)
 		})
 		w.stop.Wait(ctx, pace.Forever)
+		// Its platform may give a lost replica up before the probes do, and only they end its calls.
+		for f.hasCalls(pool, replica.ID) && pace.Sleep(ctx, time.Second) {
+		}
 		cancel()
 		probing.Wait()
 	})
 	return w
+}
+
+// hasCalls takes the lock so that the route which leaves the replica out is in place.
+func (f *Function) hasCalls(pool *proxy.Pool, id orchestrators.ReplicaID) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return pool.InFlight(id) > 0
 }
 
 // recheck is called by the proxy, which holds no lock of ours.
