@@ -69,11 +69,7 @@ func (w wrk) race(b *testing.B, connections, rounds int, sides ...side) []score 
 
 const script = `
 local requests, turn = {%s}, 0
-if #requests == 1 then
-	function init() wrk.request = function() return requests[1] end end
-else
-	function request() turn = turn %% #requests + 1; return requests[turn] end
-end
+function request() turn = turn %% #requests + 1; return requests[turn] end
 function done(summary, latency)
 	local e = summary.errors
 	print(string.format("result %%f %%d %%d", summary.requests * 1e6 / summary.duration, latency:percentile(99) * 1000, e.connect + e.read + e.write + e.status))
@@ -89,7 +85,7 @@ func (w wrk) run(b *testing.B, connections int, s side) (result score) {
 	_, figures, _ := strings.Cut(output, "result ")
 	var failed int
 	if _, err := fmt.Sscan(figures, &result.rate, &result.p99, &failed); err != nil || failed > 0 {
-		b.Errorf("%s: %s", s.url, output)
+		b.Fatalf("%s: %s", s.url, output)
 	}
 	return result
 }
