@@ -11,7 +11,7 @@ type ReplicaID string
 // ReplicaState is a replica's health on its platform.
 type ReplicaState string
 
-// The states. Only a replica that is Launched or Running can be available.
+// The states. Only a replica that is Running can be available.
 const (
 	// Pending has no node or no address yet.
 	Pending ReplicaState = "pending"
@@ -19,10 +19,8 @@ const (
 	Pulling ReplicaState = "pulling"
 	// Starting is not yet healthy on its platform, or is restarting after a failure.
 	Starting ReplicaState = "starting"
-	// Launched is new and has an address, on a platform that reports starts late.
-	// Its network may not be up yet. A passed probe proves that it runs.
-	Launched ReplicaState = "launched"
-	// Running is healthy on its platform.
+	// Running is healthy on its platform, so its network is up. A probe sent
+	// sooner loses an ARP request, which is repeated only after a second.
 	Running ReplicaState = "running"
 	// Stopping is no longer wanted, but its process may still run and hold room.
 	Stopping ReplicaState = "stopping"
@@ -41,8 +39,6 @@ type Replica struct {
 	CreatedAt       time.Time
 	// StartedAt is when the process last started, once the platform has said.
 	StartedAt time.Time
-	// Pulled says that the platform is known to have fetched the image for this replica.
-	Pulled bool
 }
 
 // FaultKind is why a replica failed or has no place.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -73,6 +74,9 @@ func BenchmarkWake(b *testing.B) {
 		{"No HEALTHCHECK", cluster.Images.Plain}, {"HEALTHCHECK every 3 s", cluster.Images.Healthcheck},
 		{"HEALTHCHECK every 30 s", cluster.Images.SlowHealthcheck}, {"Watchdog in HTTP mode", cluster.Images.HTTPMode},
 	} {
+		if cluster.Orchestrator == harness.Nomad && strings.HasPrefix(image.name, "HEALTHCHECK") {
+			continue // Nomad ignores it.
+		}
 		fn := provider.DeployReady(b, harness.Image(image.tag), harness.Replicas(1), harness.Abrupt)
 		floor := newBare(b, fn.Status(b).PinnedImage, 1)
 		var ours wakes

@@ -21,7 +21,7 @@ const (
 // history is what a task's events say. Nomad keeps the last ten.
 type history struct {
 	// pulling says that a download has begun and nothing has come of it yet.
-	pulling, pulled bool
+	pulling bool
 	// interrupted says that the task has failed or been told to restart, and has not started since.
 	interrupted bool
 	killed      bool
@@ -47,7 +47,6 @@ func readHistory(task *api.TaskState) history {
 		case api.TaskDriverMessage:
 			past.pulling = past.pulling || containsAny(event.DisplayMessage, "Downloading image", "image pull progress")
 		case api.TaskStarted:
-			past.pulled = past.pulled || past.pulling
 			past.pulling, past.interrupted, asked = false, false, false
 		case api.TaskRestartSignal:
 			past.interrupted, asked = true, true

@@ -105,12 +105,15 @@ func TestServiceRegistrationShowsAStart(t *testing.T) {
 	d := connect(t, newInstallation())
 	spec := functionSpec(t, "start-aaaaaa")
 	check(t, d.CreateWorkload(t.Context(), spec, 1))
-	w := await(t, d, spec.ID, running(1))
-	w.Replicas[0].State = orchestrators.Launched
-	w.Replicas = append(w.Replicas, orchestrators.Replica{ID: "unregistered", State: orchestrators.Launched})
-	check(t, d.noticeStarts(t.Context(), []orchestrators.Workload{w}))
-	if w.Replicas[0].State != orchestrators.Running || w.Replicas[1].State != orchestrators.Launched {
-		t.Fatalf("got %+v", w.Replicas)
+	started := await(t, d, spec.ID, running(1)).Replicas[0]
+	var unreported []allocation
+	for _, id := range []string{string(started.ID), "unregistered"} {
+		stub := api.AllocationListStub{ID: id, JobID: d.jobID(spec.ID), ClientStatus: api.AllocClientStatusPending}
+		unreported = append(unreported, allocation{AllocationListStub: stub})
+	}
+	check(t, d.noticeStarts(t.Context(), unreported))
+	if !unreported[0].registered || unreported[1].registered {
+		t.Fatalf("got %+v", unreported)
 	}
 }
 

@@ -19,6 +19,8 @@ import (
 type allocation struct {
 	api.AllocationListStub
 	DesiredTransition api.DesiredTransition
+	// registered is set by noticeStarts.
+	registered bool
 }
 
 // listAllocations returns the owners' allocations, oldest first, but for those
@@ -65,7 +67,6 @@ func (a allocation) replica(past history) orchestrators.Replica {
 		ChildAddr: a.address(childPort),
 		CreatedAt: time.Unix(0, a.CreateTime),
 		StartedAt: a.task().StartedAt,
-		Pulled:    past.pulled,
 	}
 	task := a.task()
 	switch {
@@ -73,42 +74,32 @@ func (a allocation) replica(past history) orchestrators.Replica {
 		replica.State = orchestrators.Stopping
 	case !replica.Addr.IsValid():
 		replica.State = orchestrators.Pending
-	case past.pulling:
+	case past.pulling && !a.registered:
 		replica.State = orchestrators.Pulling
-	case past.interrupted:
-		replica.State = orchestrators.Starting
-	case task.State == "running":
+	case !past.interrupted && (task.State == "running" || a.registered):
 		replica.State = orchestrators.Running
-	case task.Restarts > 0:
-		replica.State = orchestrators.Starting
 	default:
-		replica.State = orchestrators.Launched
+		replica.State = orchestrators.Starting
 	}
 	return replica
 }
 
-// noticeStarts marks as Running the new replicas whose service is registered. A
-// node does that as soon as the container has started, but sends its task's
+// noticeStarts marks those of a job's new allocations whose service is registered.
+// A node does that as soon as the container has started, but sends its task's
 // state in a batch, up to a second later.
-func (d *Driver) noticeStarts(ctx context.Context, workloads []orchestrators.Workload) error {
-	isNew := func(r orchestrators.Replica) bool {
-		return r.State == orchestrators.Launched || r.State == orchestrators.Pulling
+func (d *Driver) noticeStarts(ctx context.Context, allocations []allocation) error {
+	if !slices.ContainsFunc(allocations, allocation.isNew) {
+		return nil
 	}
-	starting := slices.DeleteFunc(slices.Clone(workloads), func(w orchestrators.Workload) bool {
-		return !slices.ContainsFunc(w.Replicas, isNew)
-	})
-	return inParallel(ctx, len(starting), func(ctx context.Context, i int) error {
-		services, err := get[[]api.ServiceRegistration](ctx, d.reads, "/v1/service/"+d.jobID(starting[i].ID), nil)
-		for j, replica := range starting[i].Replicas {
-			registered := func(s api.ServiceRegistration) bool { return s.AllocID == string(replica.ID) }
-			if isNew(replica) && slices.ContainsFunc(services, registered) {
-				replica.Pulled = replica.State == orchestrators.Pulling
-				replica.State = orchestrators.Running
-				starting[i].Replicas[j] = replica
-			}
-		}
-		return classify("list service registrations", err)
-	})
+	services, err := get[[]api.ServiceRegistration](ctx, d.reads, "/v1/service/"+allocations[0].JobID, nil)
+	for i, a := range allocations {
+		allocations[i].registered = a.isNew() && slices.ContainsFunc(services, func(s api.ServiceRegistration) bool { return s.AllocID == a.ID })
+	}
+	return classify("list service registrations", err)
+}
+
+func (a allocation) isNew() bool {
+	return a.ClientStatus == api.AllocClientStatusPending && a.task().StartedAt.IsZero()
 }
 
 // task returns the state of the one task, which is empty until its node reports.

@@ -36,6 +36,8 @@ func TestStateAndFailuresFollowEvents(t *testing.T) {
 		delay      = &api.TaskEvent{Type: taskAwaitingShutdown}
 		killing    = &api.TaskEvent{Type: api.TaskKilling}
 	)
+	registered := placed("pending", 0, download)
+	registered.registered = true
 	migrating := placed("running", 0, started)
 	migrating.DesiredTransition.Migrate = new(true)
 	for name, c := range map[string]struct {
@@ -44,8 +46,9 @@ func TestStateAndFailuresFollowEvents(t *testing.T) {
 		fault      orchestrators.FaultKind
 		failures   int
 	}{
-		"new":               {placed("", 0), orchestrators.Launched, "", 0},
+		"new":               {placed("", 0), orchestrators.Starting, "", 0},
 		"pulling":           {placed("pending", 0, download), orchestrators.Pulling, "", 0},
+		"registered":        {registered, orchestrators.Running, "", 0},
 		"pulled":            {placed("running", 0, download, started), orchestrators.Running, "", 0},
 		"no image":          {placed("pending", 1, download, noImage, restarting), orchestrators.Starting, orchestrators.ImageMissing, 1},
 		"just exited":       {placed("running", 0, started, exited), orchestrators.Starting, orchestrators.Exited, 1},
@@ -62,7 +65,7 @@ func TestStateAndFailuresFollowEvents(t *testing.T) {
 		if w.LastFailure != nil {
 			fault = w.LastFailure.Kind
 		}
-		if r := w.Replicas[0]; r.State != c.state || r.Slot != 2 || r.Pulled != (name == "pulled") || fault != c.fault || w.Failures != c.failures {
+		if r := w.Replicas[0]; r.State != c.state || r.Slot != 2 || fault != c.fault || w.Failures != c.failures {
 			t.Errorf("%s: got %+v after %d failures, the last %q", name, r, w.Failures, fault)
 		}
 	}

@@ -3,6 +3,7 @@ package nomad
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/url"
 	"slices"
 	"time"
@@ -127,6 +128,10 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 	for _, a := range allocations {
 		byJob[a.JobID] = append(byJob[a.JobID], a)
 	}
+	jobs := slices.Collect(maps.Values(byJob))
+	if err := inParallel(ctx, len(jobs), func(ctx context.Context, i int) error { return d.noticeStarts(ctx, jobs[i]) }); err != nil {
+		return nil, err
+	}
 	short := make(map[string]*orchestrators.Workload)
 	for i := range workloads {
 		w := &workloads[i]
@@ -134,9 +139,6 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 		if len(wanted(w.Replicas)) < w.Count {
 			short[d.jobID(w.ID)] = w
 		}
-	}
-	if err := d.noticeStarts(ctx, workloads); err != nil {
-		return nil, err
 	}
 	if err := d.explainUnplaced(ctx, short); err != nil {
 		return nil, err

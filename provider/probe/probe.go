@@ -60,10 +60,10 @@ func New(config Config) *Prober {
 // Recheck asks for a probe now, since a call has failed to connect.
 func (p *Prober) Recheck() { p.recheck.Raise() }
 
-// Run probes until ctx ends. It tells landed, once, whether its first attempts went unanswered.
-func (p *Prober) Run(ctx context.Context, landed func(Landing)) {
+// Run probes until ctx ends.
+func (p *Prober) Run(ctx context.Context) {
 	probes := p.config.Probes
-	ready := series{Prober: p, probe: probes.Ready, verdict: &p.ready, wake: p.recheck, child: p.config.ChildAddr, landed: landed}
+	ready := series{Prober: p, probe: probes.Ready, verdict: &p.ready, wake: p.recheck, child: p.config.ChildAddr}
 	if probes.Health.Path == probes.Ready.Path {
 		ready.judgesHealth = true
 		ready.run(ctx)

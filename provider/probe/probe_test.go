@@ -80,7 +80,7 @@ func probing(t *testing.T, childAddr netip.AddrPort, childSeen bool, test func(*
 		})
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
-		running.Go(func() { prober.Run(ctx, nil) })
+		running.Go(func() { prober.Run(ctx) })
 		defer running.Wait()
 		defer stop()
 		test(r)

@@ -31,7 +31,6 @@ type series struct {
 	wake         pace.Signal
 	child        netip.AddrPort
 	judgesHealth bool
-	landed       func(Landing)
 
 	passing, everPassed bool
 	successes, failures int
@@ -63,27 +62,9 @@ func (s *series) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		s.land(err)
 		s.set(s.verdict, s.judge(ctx, err, dialTimeout))
 		wait = s.interval(err)
 	}
-}
-
-// land reports the outcome of the first attempt that tells anything about the start.
-func (s *series) land(err error) {
-	switch {
-	case s.landed == nil:
-		return
-	case errors.Is(err, errUnreachable):
-		s.landed(TooEarly)
-	case !errors.Is(err, errNotListening) && s.failures == 0:
-		s.landed(Late)
-	case !errors.Is(err, errNotListening):
-		s.landed(OnTime)
-	default:
-		return
-	}
-	s.landed = nil
 }
 
 func (s *series) judge(ctx context.Context, err error, dialTimeout time.Duration) Verdict {

@@ -29,7 +29,7 @@ func explain(seen Observed, revision *record.Revision, room []orchestrators.Node
 		return describe(*seen.LastFailure, revision, room)
 	case has(orchestrators.Pulling):
 		return DescribeState(orchestrators.Pulling)
-	case has(orchestrators.Starting) || has(orchestrators.Launched) || has(orchestrators.Running):
+	case has(orchestrators.Starting) || has(orchestrators.Running):
 		return DescribeState(orchestrators.Starting)
 	}
 	return DescribeState(orchestrators.Pending)

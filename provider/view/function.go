@@ -79,7 +79,7 @@ func (f *Function) Snapshot() Snapshot {
 		Fresh: f.readTicket > f.staleBelow, Probed: true, Available: f.status.AvailableReplicas,
 	}
 	for _, w := range f.watched {
-		s.Probed = s.Probed && (w.verdict.Probed || w.launching)
+		s.Probed = s.Probed && w.verdict.Probed
 	}
 	if f.pool != nil {
 		s.Load = f.pool.Load()

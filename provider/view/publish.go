@@ -57,7 +57,7 @@ func (f *Function) observe(observed *rollout.Observed, wanted *record.Workload, 
 		case wanted.Withdrawn(replica.ID):
 		case w.verdict.Ready:
 			route.Endpoints = append(route.Endpoints, proxy.Endpoint{ID: replica.ID, Addr: replica.Addr})
-		case !w.launching:
+		default:
 			observed.Unready = cmp.Or(observed.Unready, w.verdict.Reason)
 			observed.Sick = observed.Sick || f.sick(replica, revision)
 		}

@@ -22,9 +22,6 @@ type watched struct {
 	prober  *probe.Prober
 	stop    pace.Signal
 	verdict probe.Verdict
-	// launching says that the platform has not reported the replica running. running is raised when it does.
-	launching bool
-	running   pace.Signal
 }
 
 // watchReplicas probes just the replicas that their platform holds healthy.
@@ -36,7 +33,7 @@ func (f *Function) watchReplicas() {
 			continue
 		}
 		for _, replica := range seen.Replicas {
-			if replica.State != orchestrators.Running && replica.State != orchestrators.Launched {
+			if replica.State != orchestrators.Running {
 				continue
 			}
 			w := f.watched[replica.ID]
@@ -45,10 +42,6 @@ func (f *Function) watchReplicas() {
 				f.watched[replica.ID] = w
 			}
 			current[replica.ID] = w.addr == replica.Addr
-			if w.launching && replica.State == orchestrators.Running {
-				w.launching = false
-				w.running.Raise()
-			}
 		}
 	}
 	moved := false
@@ -70,7 +63,7 @@ func (f *Function) watch(replica orchestrators.Replica, workload *record.Workloa
 	if f.childSeen[workload.ID] == nil {
 		f.childSeen[workload.ID] = new(atomic.Bool)
 	}
-	w := &watched{addr: replica.Addr, launching: replica.State == orchestrators.Launched, stop: pace.NewSignal(), running: pace.NewSignal()}
+	w := &watched{addr: replica.Addr, stop: pace.NewSignal()}
 
 	// Another machine's clock may be ahead of ours.
 	startedAt := time.Now()
@@ -92,17 +85,10 @@ func (f *Function) watch(replica orchestrators.Replica, workload *record.Workloa
 		},
 	})
 
-	launching := w.launching
 	f.view.config.Go(func(ctx context.Context) {
 		ctx, cancel := context.WithCancel(ctx)
 		var probing sync.WaitGroup
-		probing.Go(func() {
-			var landed func(probe.Landing)
-			if launching {
-				landed = f.view.launches.await(ctx, replica, w.running)
-			}
-			w.prober.Run(ctx, landed)
-		})
+		probing.Go(func() { w.prober.Run(ctx) })
 		w.stop.Wait(ctx, pace.Forever)
 		// Its platform may give a lost replica up before the probes do, and only they end its calls.
 		for f.hasCalls(pool, replica.ID) && pace.Sleep(ctx, time.Second) {

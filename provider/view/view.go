@@ -46,8 +46,6 @@ type View struct {
 	dirtyRecords *dirtySet[orchestrators.RecordKey]
 	dirtyAll     *dirtySet[struct{}]
 
-	launches launches
-
 	mu        sync.RWMutex
 	functions map[orchestrators.Owner]*Function
 }
