@@ -136,7 +136,7 @@ func BenchmarkCallsOverManyReplicas(b *testing.B) {
 		title := fmt.Sprintf("%d functions of %d replicas", shape.functions, shape.replicas)
 		b.Run(title, func(b *testing.B) {
 			provider, installation := startProvider(b)
-			functions := deployMany(b, provider.Client, shape.functions, harness.Replicas(shape.replicas))
+			functions := deployMany(b, provider.Client, shape.functions, harness.Replicas(shape.replicas), harness.Requests("", "5m"))
 			newContest(b, provider, findReplicas(b, installation, functions...)).run(b, title, 32, 3, tiny)
 		})
 	}
