@@ -83,6 +83,9 @@ func TestUsersTextStaysText(t *testing.T) {
 	if env["fprocess"] != fn.Spec.EnvProcess || labels["com.openfaas.caravan.installation"] != harness.Shipped {
 		t.Errorf("fprocess is %q and the labels are %q", env["fprocess"], labels)
 	}
+	if mounts := fn.Containers(t)[0].HostConfig.Mounts; mounts[0].TmpfsOptions == nil || mounts[0].TmpfsOptions.Mode != 0o1777 {
+		t.Errorf("/tmp is mounted as %+v, so whether a user can write there depends on the image", mounts)
+	}
 	fn.Client.Do(t, http.MethodPost, fn.Path("/file?path=/tmp/scratch"), "x").Want(t, http.StatusOK)
 	fn.Client.Do(t, http.MethodPost, fn.Path("/file?path=/scratch"), "x").Want(t, http.StatusInternalServerError, "read-only")
 }

@@ -147,7 +147,8 @@ func (d *Driver) dockerConfig(spec orchestrators.WorkloadSpec, size size) map[st
 		"readonly_rootfs": spec.ReadOnlyRoot,
 	}
 	if spec.ReadOnlyRoot {
-		config["mount"] = []map[string]string{{"type": "tmpfs", "target": "/tmp"}}
+		// Without a mode it has that of the image's /tmp, but belongs to root.
+		config["mount"] = []map[string]any{{"type": "tmpfs", "target": "/tmp", "tmpfs_options": []map[string]int{{"mode": 0o1777}}}}
 	}
 	if len(spec.Secrets) > 0 {
 		config["volumes"] = []string{secretsSource + ":" + orchestrators.SecretDir + ":ro"}
