@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -132,12 +131,17 @@ func (n *Node) silence(t T, verb, undoVerb string) (undo func()) {
 func (n *Node) fault(t T, set func(ctx context.Context, on bool) error) (undo func()) {
 	t.Helper()
 	Must(t, set(t.Context(), true))
-	undo = sync.OnceFunc(func() {
+	undone := false
+	undo = func() {
+		if undone {
+			return
+		}
+		undone = true
 		ctx, cancel := cleanupContext()
 		defer cancel()
 		Must(t, set(ctx, false))
 		Eventually(t, Patience, n.Name+" to be back", n.check)
-	})
+	}
 	t.Cleanup(undo)
 	return undo
 }

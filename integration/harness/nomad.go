@@ -194,7 +194,5 @@ func (n nomadPlatform) checkNode(ctx context.Context, node *Node) error {
 	if docker := found.Drivers["docker"]; found.Status != api.NodeStatusReady || docker == nil || !docker.Healthy {
 		return fmt.Errorf("the node is %s, and its Docker driver %+v", found.Status, docker)
 	}
-	// Only a client that is connected to the server answers this.
-	_, err = n.client.Nodes().Stats(found.ID, reading(ctx))
-	return err
+	return nil
 }
