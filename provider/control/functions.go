@@ -37,7 +37,7 @@ func (c *Control) Deploy(ctx context.Context, id spec.ID, s *spec.Spec) error {
 // Update stores a new revision of a function, unless it would change nothing.
 func (c *Control) Update(ctx context.Context, id spec.ID, s *spec.Spec) error {
 	// faas-cli tries this before it creates a function, so spare the registry a second lookup.
-	if _, err := c.find(ctx, id); err != nil {
+	if err := c.change(ctx, id, func(current *record.Function) (*record.Function, error) { return current, nil }); err != nil {
 		return err
 	}
 	return c.deploy(ctx, id, s, func(current *record.Function, revision record.Revision) (*record.Function, error) {

@@ -22,7 +22,12 @@ var seeds = flag.Uint64("seeds", 12, "how many random histories TestAnyHistorySe
 // lost, no workload or secret leaks, every rollout ends, and (the rig's own
 // check) no replica is stopped while it is in rotation.
 func TestAnyHistorySettles(t *testing.T) {
+	// These found a drain that was left standing, and a 404 from a provider that was behind.
+	chosen := []uint64{54, 133, 159, 385}
 	for seed := range *seeds {
+		chosen = append(chosen, seed)
+	}
+	for _, seed := range chosen {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			inRig(t, seed, func(r *rig) {

@@ -233,3 +233,16 @@ func TestRolloutWaitsForANodeThatIsOnlyDown(t *testing.T) {
 		r.settle(p, report.Complete, r.atLeast(1))
 	})
 }
+
+func TestDrainOfTheServingRevisionIsCalledOffWhenItIsNeededAgain(t *testing.T) {
+	inRig(t, 1, func(r *rig) {
+		p := r.deployed("one", "scale.min=2")
+		// A silent provider holds every drain up.
+		r.startProvider().kill()
+		r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=2", "rollout.strategy=recreate")))
+		r.await("the old replicas are withdrawn", time.Second, func() bool { return r.status(p).AvailableReplicas == 0 })
+		r.must(p.Update(r.Context(), fn, r.function("hangs", "scale.min=2", "rollout.deadline=20s")))
+		r.await("they are back", time.Second, func() bool { return r.status(p).AvailableReplicas == 2 })
+		r.settle(p, report.Failed, r.atLeast(2))
+	})
+}

@@ -41,23 +41,29 @@ func (s *step) move() {
 // moveOther keeps as much of w as the count needs and the target does not yet provide.
 func (s *step) moveOther(w *record.Workload, uncovered int) {
 	isServing := w.ID == s.f.Serving
-	switch {
+	// Best rather than what is available now: another provider's probes may be ahead of ours.
+	needed := s.f.Replicas - s.f.Rollout.Best
+	switch least := s.leastCount(w, uncovered); {
 	case w.Dismissed() || s.recreates(w) || !isServing && s.available(w) == 0:
 		s.lower(w, 0)
 	case w.Capped && w.Cap < w.Count:
 		s.lower(w, w.Cap)
-	case uncovered < w.Count:
-		keep := min(uncovered, s.available(w))
-		for count := uncovered; count < w.Count; count++ {
-			if s.survivors(w, count) >= keep {
-				s.lower(w, count)
-				break
-			}
-		}
-	case isServing && !w.Capped && !w.Draining():
-		// Best rather than what is available now: another provider's probes may be ahead of ours.
-		s.raise(w, max(w.Count, s.f.Replicas-s.f.Rollout.Best))
+	case isServing && !w.Capped && (w.Draining() && w.Drain.To < needed || !w.Draining() && least == w.Count):
+		s.raise(w, max(w.Count, needed))
+	case least < w.Count || w.Draining():
+		s.lower(w, least)
 	}
+}
+
+// leastCount returns the lowest count at which w is sure to still provide what is uncovered.
+func (s *step) leastCount(w *record.Workload, uncovered int) int {
+	keep := min(uncovered, s.available(w))
+	for count := uncovered; count < w.Count; count++ {
+		if s.survivors(w, count) >= keep {
+			return count
+		}
+	}
+	return w.Count
 }
 
 func (s *step) targetGoal(target *record.Workload) int {
