@@ -38,6 +38,7 @@ func (d *watchdog) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer d.inFlight.Add(-1)
 	if d.overLimit(d.inFlight.Add(1)) {
+		w.Header().Set("X-OpenFaaS-Internal", "faas-middleware")
 		http.Error(w, "max_inflight reached", http.StatusTooManyRequests)
 		return
 	}

@@ -34,7 +34,7 @@ type event struct {
 	Payload struct {
 		Job        *jobStub
 		Allocation *struct{ JobID, TaskGroup string }
-		Evaluation *struct{ JobID, Status string }
+		Evaluation *struct{ JobID, Status, TriggeredBy string }
 		Service    *struct {
 			JobID string
 			Tags  []string
@@ -120,6 +120,9 @@ func (d *Driver) changedJob(e event) string {
 	case about.Service != nil && slices.Contains(about.Service.Tags, d.groupName()):
 		return about.Service.JobID
 	case about.Evaluation != nil && about.Evaluation.Status == api.EvalStatusBlocked:
+		return about.Evaluation.JobID
+	case about.Evaluation != nil && about.Evaluation.TriggeredBy == "job-deregister":
+		// Nomad 1.6 has no event of its own for a purge.
 		return about.Evaluation.JobID
 	}
 	return ""

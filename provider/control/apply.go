@@ -36,7 +36,10 @@ func (l *loop) apply(ctx context.Context, now view.Snapshot, plan rollout.Plan) 
 	l.noteTampering(now, plan)
 	var err error
 	for _, scale := range plan.Scale {
-		err = errors.Join(err, l.config.Driver.ScaleWorkload(ctx, scale.ID, scale.Version, scale.To))
+		scaleErr := l.config.Driver.ScaleWorkload(ctx, scale.ID, scale.Version, scale.To)
+		if err = errors.Join(err, scaleErr); scaleErr == nil {
+			l.settled[scale.ID] = scale.To
+		}
 	}
 	for _, w := range plan.Create {
 		err = errors.Join(err, l.create(ctx, plan.Function, w))

@@ -35,7 +35,7 @@ type loop struct {
 	pollAt       time.Time
 	// refused holds why the platform would not make a workload.
 	refused map[orchestrators.WorkloadID]string
-	// settled holds the count of each workload that was last seen to match its record.
+	// settled holds the count of each workload that was last seen or made to match its record.
 	settled map[orchestrators.WorkloadID]int
 	room    measuredRoom
 	// begun says that the first probes are in.
