@@ -127,9 +127,6 @@ func (p *Process) writeLogin(t T) {
 	p.WriteFile(t, "/login/basic-auth-password", p.node.cluster.Password)
 }
 
-// ProviderLogs returns all that the shipped providers have printed.
-func (c *Cluster) ProviderLogs(t T) string { return c.Main.logs(t.Context(), shippedProviders()) }
-
 // UpgradeProvider installs the shipped files again with a provider of another
 // release, and returns once the old one has gone. It is not for parallel tests.
 func (c *Cluster) UpgradeProvider(t T, release string) {
