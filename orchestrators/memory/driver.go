@@ -54,9 +54,12 @@ func (d *Driver) travel(ctx context.Context) error {
 	d.cluster.mu.Lock()
 	faults, lag, luck := d.faults, d.cluster.random.Float64(), d.cluster.random.Float64()
 	d.cluster.mu.Unlock()
-	select {
-	case <-time.After(time.Duration(lag * float64(faults.Lag))):
-	case <-ctx.Done():
+	// Under synctest, timers that are already due can crash the race detector.
+	if delay := time.Duration(lag * float64(faults.Lag)); delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
 	}
 	if ctx.Err() != nil || faults.Cut || luck < faults.Loss {
 		return orchestrators.Errorf(orchestrators.ErrUnavailable, "the orchestrator did not answer")

@@ -28,6 +28,14 @@ func (s Signal) Raise() {
 
 // Wait waits for the signal, at most for limit. It reports false once ctx has ended.
 func (s Signal) Wait(ctx context.Context, limit time.Duration) bool {
+	// No timer is made that is already due: under synctest, two of those at once crash the race detector.
+	if limit <= 0 {
+		select {
+		case <-s:
+		default:
+		}
+		return ctx.Err() == nil
+	}
 	var timeout <-chan time.Time
 	if limit != Forever {
 		timeout = time.After(limit)
