@@ -62,13 +62,11 @@ func inScope(node *api.NodeListStub, job *api.Job) bool {
 // meets tests a node as the scheduler does.
 func meets(node *api.Node, c *api.Constraint) bool {
 	value, set := valueOf(node, c.LTarget)
-	switch c.Operand {
-	case string(orchestrators.NotEqual):
-		return value != c.RTarget
-	case api.ConstraintAttributeIsNotSet:
-		return !set
+	if !set {
+		// An unset value is compared as empty by != alone.
+		return c.Operand == api.ConstraintAttributeIsNotSet || c.Operand == string(orchestrators.NotEqual) && c.RTarget != ""
 	}
-	return set && operators[c.Operand](value, c.RTarget)
+	return operators[c.Operand](value, c.RTarget)
 }
 
 // valueOf reads what target names.

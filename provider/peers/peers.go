@@ -8,18 +8,22 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/pace"
 	"github.com/faas-caravan/faas-caravan/provider/record"
 	"github.com/faas-caravan/faas-caravan/provider/store"
 )
 
+// recordName is the busy record's key without its table's kind.
+var _, recordName, _ = strings.Cut(string(orchestrators.BusyRecord), "-")
+
 const (
-	recordName   = "members"
 	beatInterval = 2500 * time.Millisecond
 	// A lease is counted in our own renewals rather than by a clock, so neither
 	// skew nor an outage of the orchestrator can end one.
