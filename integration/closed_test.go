@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
-	"github.com/faas-caravan/faas-caravan/provider/logs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 )
 
 func TestFunctionReachesOnlyTheOpenRoutes(t *testing.T) {

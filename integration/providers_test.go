@@ -11,8 +11,8 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 func twoProviders(t *testing.T) (first, second *harness.Provider) {

@@ -12,7 +12,7 @@ import (
 	"github.com/openfaas/faas-provider/logs"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
-	"github.com/faas-caravan/faas-caravan/provider/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
 // rollOut updates the function under load, and shows watch each status until the rollout has ended.

@@ -15,12 +15,12 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/api"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/control"
-	"github.com/faas-caravan/faas-caravan/provider/images"
-	"github.com/faas-caravan/faas-caravan/provider/logs"
-	"github.com/faas-caravan/faas-caravan/provider/metrics"
-	"github.com/faas-caravan/faas-caravan/provider/server"
+	"github.com/faas-caravan/faas-caravan/provider/serve/api"
+	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
+	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 )
 
 const leaveTimeout = 2 * time.Second

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/net/netutil"
 
-	"github.com/faas-caravan/faas-caravan/provider/peers"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 )
 
 const (

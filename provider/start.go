@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/api"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
 	"github.com/faas-caravan/faas-caravan/provider/control"
-	"github.com/faas-caravan/faas-caravan/provider/images"
-	"github.com/faas-caravan/faas-caravan/provider/logs"
-	"github.com/faas-caravan/faas-caravan/provider/pace"
-	"github.com/faas-caravan/faas-caravan/provider/probe"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
+	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
 const (

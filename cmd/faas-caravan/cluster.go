@@ -9,7 +9,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/orchestrators/nomad"
 	"github.com/faas-caravan/faas-caravan/orchestrators/swarm"
-	"github.com/faas-caravan/faas-caravan/provider/images"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 )
 
 // clusterSettings say which cluster and registries to use. Its address and

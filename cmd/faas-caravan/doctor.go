@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/images"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 )
 
 const doctorTimeout = 20 * time.Second

@@ -10,8 +10,8 @@ import (
 	"github.com/openfaas/faas-provider/auth"
 
 	"github.com/faas-caravan/faas-caravan/provider"
-	"github.com/faas-caravan/faas-caravan/provider/metrics"
-	"github.com/faas-caravan/faas-caravan/provider/server"
+	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
+	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 )
 
 type metricsSetting struct {

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 // replicas holds each function's addresses, by name.

@@ -11,7 +11,7 @@ import (
 	sdk "github.com/openfaas/go-sdk"
 
 	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
-	"github.com/faas-caravan/faas-caravan/provider/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
 // Function is a function as one client sees it.

@@ -11,8 +11,8 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/orchestrators/nomad"
 	"github.com/faas-caravan/faas-caravan/orchestrators/swarm"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 // platform is what the harness does differently on Swarm and Nomad.

@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/logs"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/report"
-	"github.com/faas-caravan/faas-caravan/provider/rollout"
-	"github.com/faas-caravan/faas-caravan/provider/view"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
+	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
 // errOvertaken says that a plan rested on something that has since changed.

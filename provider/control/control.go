@@ -14,14 +14,14 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/pace"
-	"github.com/faas-caravan/faas-caravan/provider/peers"
-	"github.com/faas-caravan/faas-caravan/provider/probe"
-	"github.com/faas-caravan/faas-caravan/provider/proxy"
-	"github.com/faas-caravan/faas-caravan/provider/report"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
-	"github.com/faas-caravan/faas-caravan/provider/store"
-	"github.com/faas-caravan/faas-caravan/provider/view"
+	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 const (

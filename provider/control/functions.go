@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 const (

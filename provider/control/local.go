@@ -5,8 +5,8 @@ import (
 	"maps"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/peers"
-	"github.com/faas-caravan/faas-caravan/provider/scaling"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
+	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
 )
 
 // local is the Control as other providers see it.

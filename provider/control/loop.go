@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/pace"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/rollout"
-	"github.com/faas-caravan/faas-caravan/provider/scaling"
-	"github.com/faas-caravan/faas-caravan/provider/view"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
+	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
+	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 func namespaceHandle(name string) string { return record.Handle(spec.ID{Name: name}) }

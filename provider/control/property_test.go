@@ -11,9 +11,9 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/orchestrators/memory"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/report"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 var seeds = flag.Uint64("seeds", 12, "how many random histories TestAnyHistorySettles runs")

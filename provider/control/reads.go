@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/report"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
-	"github.com/faas-caravan/faas-caravan/provider/store"
-	"github.com/faas-caravan/faas-caravan/provider/view"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 const missTimeout = 3 * time.Second

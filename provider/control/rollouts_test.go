@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
 func TestUpdateTakesOneStartAndKeepsTheCount(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
-	"github.com/faas-caravan/faas-caravan/provider/store"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 // Secrets returns the names of a namespace's secrets, in order.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/pace"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 // watchdogLinger replaces the watchdog's wait between SIGTERM and closing its

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/pace"
-	"github.com/faas-caravan/faas-caravan/provider/record"
-	"github.com/faas-caravan/faas-caravan/provider/rollout"
-	"github.com/faas-caravan/faas-caravan/provider/scaling"
-	"github.com/faas-caravan/faas-caravan/provider/view"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
+	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
+	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
 )
 
 // roomLife is how long a measure of room is used while the function's own replicas stay as they were.

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/faas-caravan/faas-caravan/provider/api"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/faas-caravan/faas-caravan/provider/api"
-	"github.com/faas-caravan/faas-caravan/provider/report"
-	"github.com/faas-caravan/faas-caravan/provider/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
 const watchInterval = time.Second

@@ -1,0 +1,207 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+const (
+	// checkInterval is how often a call that waits looks whether its caller is still there.
+	checkInterval = 80 * time.Millisecond
+	findTimeout   = 10 * time.Second
+	// maxKeptScratch keeps one call with huge headers from growing the recycled calls for good.
+	maxKeptScratch = 16 << 10
+)
+
+// longAgo is a deadline that ends a read or a write at once.
+var longAgo = time.Unix(1, 0)
+
+// A call is one request on its way through the proxy.
+type call struct {
+	ticket
+	scratch
+
+	proxy *Proxy
+	pool  *Pool // set from arrival until the end
+	ctx   *fasthttp.RequestCtx
+	id    spec.ID
+	rest  []byte // sub-path and query
+
+	// The request's header is not read once an upload runs, since trailers are added to it.
+	headOnly, http11, webSocket bool
+	bodyLength                  int // or chunked
+
+	upload     *upload
+	deadline   time.Time
+	replies    *bufio.Reader
+	received   int          // bytes from the replica
+	readErr    error        // why reading from the replica stopped
+	beforeRead func() error // runs before each read that may wait for the replica
+
+	status    int
+	keepConn  bool
+	streaming bool // the call outlives Serve
+}
+
+// scratch is the memory that calls hand on to each other.
+type scratch struct {
+	callID, startTime, request []byte
+	reply                      *fasthttp.Response
+}
+
+var calls = sync.Pool{New: func() any { return &call{scratch: scratch{reply: &fasthttp.Response{}}} }}
+
+func newCall(proxy *Proxy, ctx *fasthttp.RequestCtx) *call {
+	c := calls.Get().(*call)
+	c.proxy, c.ctx, c.status = proxy, ctx, http.StatusInternalServerError
+	c.readRequestHeader()
+	return c
+}
+
+func (c *call) recycle() {
+	if cap(c.request) <= maxKeptScratch {
+		*c = call{scratch: c.scratch}
+		calls.Put(c)
+	}
+}
+
+// run leaves the function's reply, or the means to stream it, in c.ctx.
+func (c *call) run() error {
+	var ok bool
+	if c.id, c.rest, ok = parseTarget(c.ctx.Request.Header.RequestURI()); !ok {
+		return errBadName
+	}
+	if c.ctx.IsConnect() {
+		return errConnect
+	}
+	held, err := c.enter()
+	if errors.Is(err, errUnknown) {
+		if err = c.find(); err == nil {
+			held, err = c.enter()
+		}
+	}
+	for err == nil {
+		if held {
+			if err = c.wait(); err != nil {
+				break
+			}
+		}
+		var didNotRun *setback
+		if didNotRun, err = c.attempt(); didNotRun == nil {
+			break
+		}
+		c.dropReply()
+		held, err = c.pool.sendBack(&c.ticket, *didNotRun)
+	}
+	return err
+}
+
+func (c *call) enter() (held bool, err error) {
+	pool := c.proxy.lookUp(c.id)
+	if pool == nil {
+		return false, errUnknown
+	}
+	if held, err = pool.arrive(&c.ticket); !errors.Is(err, errUnknown) {
+		c.pool = pool
+	}
+	return held, err
+}
+
+func (c *call) wait() error {
+	err := c.whileCallerWaits(func(ctx context.Context) error { return c.pool.wait(ctx, &c.ticket) })
+	if err == nil && c.callerLeft() {
+		return errCallerLeft
+	}
+	return err
+}
+
+func (c *call) find() error {
+	find := c.proxy.config.Find
+	if find == nil {
+		return errUnknown
+	}
+	return c.whileCallerWaits(func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, findTimeout)
+		defer cancel()
+		switch err := find(ctx, c.id); {
+		case err == nil:
+			return nil
+		case errors.Is(err, orchestrators.ErrNotFound):
+			return errUnknown
+		default:
+			return failf(http.StatusServiceUnavailable, "cannot tell whether the function exists: %v", err)
+		}
+	})
+}
+
+// attempt tries the ticket's replica. It returns a setback only if the function provably did not run.
+func (c *call) attempt() (*setback, error) {
+	if c.conn == nil || !c.conn.usable() {
+		if why, err := c.dial(); why != nil || err != nil {
+			return why, err
+		}
+	}
+	sent, err := c.sendRequest()
+	if err != nil {
+		return nil, err
+	}
+	if sent == 0 {
+		return &hungUp, nil
+	}
+	if err := c.readReplyHeader(); err != nil {
+		if c.closedBeforeRequest(sent) {
+			return &hungUp, nil
+		}
+		return nil, err
+	}
+	if c.limited && refusedByWatchdog(&c.reply.Header) && c.canSendAgain() {
+		return &full, nil
+	}
+	return nil, c.relayReply()
+}
+
+// end gives back all that the call holds.
+func (c *call) end() {
+	if c.upload != nil && !c.upload.stop() {
+		c.keepConn = false
+	}
+	if c.replies != nil && c.replies.Buffered() > 0 {
+		c.keepConn = false
+	}
+	c.dropReply()
+	if c.pool != nil {
+		c.pool.depart(&c.ticket, c.status, c.keepConn)
+	}
+	c.upload, c.pool = nil, nil
+}
+
+// whileCallerWaits runs a step whose context ends, with errCallerLeft, if the caller leaves.
+func (c *call) whileCallerWaits(step func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	if caller := socket.TCP(c.ctx.Conn()); caller != nil {
+		watch := time.AfterFunc(checkInterval, func() {
+			for ctx.Err() == nil && !socket.HungUp(caller) {
+				time.Sleep(checkInterval)
+			}
+			cancel(errCallerLeft)
+		})
+		defer watch.Stop()
+	}
+	return step(ctx)
+}
+
+func (c *call) callerLeft() bool {
+	caller := socket.TCP(c.ctx.Conn())
+	return caller != nil && socket.HungUp(caller)
+}

@@ -1,0 +1,101 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
+)
+
+// dialTimeout is under the second after which a lost first packet is sent again.
+const dialTimeout = 500 * time.Millisecond
+
+var dialer = net.Dialer{
+	Timeout:         dialTimeout,
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3},
+}
+
+// conn is a connection to one replica.
+type conn struct {
+	*net.TCPConn
+	idleSince time.Time
+}
+
+// usable reports whether an idle connection is still open and silent.
+func (c *conn) usable() bool { return !socket.Readable(c.TCPConn) }
+
+// dial gives the call a new connection in place of any that it has.
+func (c *call) dial() (*setback, error) {
+	if c.conn != nil {
+		_ = c.conn.Close()
+	}
+	var tcp *net.TCPConn
+	err := c.whileCallerWaits(func(ctx context.Context) (err error) {
+		if tcp, err = dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, c.endpoint.Addr); err != nil && ctx.Err() != nil {
+			return errCallerLeft
+		}
+		return err
+	})
+	switch {
+	case errors.Is(err, errCallerLeft):
+		return nil, err
+	case err != nil:
+		c.proxy.config.Logger.Debug("dial failed", "function", c.id.String(), "replica", c.endpoint.ID, "error", err)
+		if failed := c.pool.events.DialFailed; failed != nil {
+			failed(c.endpoint.ID)
+		}
+		return &unreachable, nil
+	case !c.pool.attach(&c.ticket, &conn{TCPConn: tcp}):
+		return &unreachable, nil
+	}
+	return nil, nil
+}
+
+// Read reads from the replica. The connection's deadline serves as a tick on
+// which to check the caller and the timeout, so a quick call needs no watcher.
+func (c *call) Read(p []byte) (int, error) {
+	if c.readErr == nil && c.beforeRead != nil {
+		c.readErr = c.beforeRead()
+	}
+	for c.readErr == nil {
+		n, err := c.conn.Read(p)
+		if err == nil {
+			c.received += n
+			return n, nil
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = c.tick()
+		}
+		c.readErr = err
+	}
+	return 0, c.readErr
+}
+
+func (c *call) tick() error {
+	left := time.Until(c.deadline)
+	switch {
+	case left <= 0:
+		return failf(http.StatusGatewayTimeout, "no reply within the timeout of %s", seconds(c.timeout))
+	case c.callerLeft():
+		return errCallerLeft
+	default:
+		return c.conn.SetReadDeadline(time.Now().Add(min(left, checkInterval)))
+	}
+}
+
+// closedBeforeRequest reports whether the replica's close crossed the request on
+// the wire. A close acknowledges all that came before it, so if it acknowledged
+// none of the request, the replica had seen none.
+func (c *call) closedBeforeRequest(sent int) bool {
+	if c.received > 0 || c.upload != nil || !errors.Is(c.readErr, io.EOF) {
+		return false
+	}
+	unacknowledged, err := socket.Unacknowledged(c.conn.TCPConn)
+	return err == nil && unacknowledged >= sent
+}

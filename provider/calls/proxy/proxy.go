@@ -1,0 +1,93 @@
+// Package proxy balances, holds, counts and forwards the calls to functions.
+//
+// A Pool decides which replica gets a call and when. A call then runs on its
+// caller's goroutine, over a kept-alive connection to that replica; only a
+// streamed request body and a WebSocket take a second goroutine.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+// Config holds the limits of all calls. A limit of zero means its default.
+type Config struct {
+	// Timeout limits a call from when it is sent to a replica until its reply has ended.
+	Timeout time.Duration
+	// HoldTimeout limits how long a call waits for a replica.
+	HoldTimeout time.Duration
+	// HoldLimit is how many calls may wait for each function.
+	HoldLimit int
+	Logger    hclog.Logger
+	// Find is asked about a name that has no open pool. After nil the name is
+	// looked up again; orchestrators.ErrNotFound is a 404 and any other error a 503.
+	Find func(ctx context.Context, id spec.ID) error
+}
+
+// Proxy serves /function/. It is also a prometheus.Collector.
+type Proxy struct {
+	config Config
+
+	mu    sync.RWMutex // never held together with a pool's lock
+	pools map[spec.ID]*Pool
+}
+
+// New returns a proxy that knows no function yet.
+func New(config Config) *Proxy {
+	config.Timeout = cmp.Or(config.Timeout, 5*time.Minute)
+	config.HoldTimeout = cmp.Or(config.HoldTimeout, time.Minute)
+	config.HoldLimit = cmp.Or(config.HoldLimit, 1000)
+	if config.Logger == nil {
+		config.Logger = hclog.NewNullLogger()
+	}
+	return &Proxy{config: config, pools: map[spec.ID]*Pool{}}
+}
+
+// Open makes a function known, with no replica. It closes an earlier pool of that name.
+func (p *Proxy) Open(id spec.ID, events Events) *Pool {
+	pool := &Pool{proxy: p, id: id, events: events}
+	p.mu.Lock()
+	earlier := p.pools[id]
+	p.pools[id] = pool
+	p.mu.Unlock()
+	if earlier != nil {
+		earlier.Close()
+	}
+	return pool
+}
+
+// Serve answers one request under /function/. It expects the server of package
+// server, which streams request bodies and invents no header.
+func (p *Proxy) Serve(ctx *fasthttp.RequestCtx) {
+	c := newCall(p, ctx)
+	defer func() {
+		if !c.streaming {
+			c.end()
+			c.recycle()
+		}
+	}()
+	if err := c.run(); err != nil {
+		c.fail(err)
+	}
+}
+
+func (p *Proxy) lookUp(id spec.ID) *Pool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.pools[id]
+}
+
+func (p *Proxy) forget(pool *Pool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pools[pool.id] == pool {
+		delete(p.pools, pool.id)
+	}
+}

@@ -1,0 +1,152 @@
+// Package rollout decides how a function's workloads move toward its record.
+// It is pure: a step depends only on its arguments.
+package rollout
+
+import (
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+)
+
+// Observed is a workload on the platform, with what the probes found.
+type Observed struct {
+	orchestrators.Workload
+	// Ready holds the replicas that would serve a call, withdrawn or not.
+	Ready map[orchestrators.ReplicaID]bool
+	// Sick says that a replica stays unhealthy and the platform will not replace it.
+	Sick bool
+	// Unready says why some replica fails its probe.
+	Unready string
+}
+
+// World is what a step knows besides the record. Workloads must have been read after the record.
+type World struct {
+	Now time.Time
+	// InTouchSince is when this provider last regained the orchestrator.
+	InTouchSince time.Time
+	Workloads    map[orchestrators.WorkloadID]Observed
+	// Inputs is what a new workload of the revision would be given.
+	Inputs func(*record.Revision) record.Inputs
+	// MayStop is the driver's.
+	MayStop func(orchestrators.Workload, int) []orchestrators.ReplicaID
+	// Drained holds the workloads whose withdrawn replicas have no call at any provider.
+	Drained map[orchestrators.WorkloadID]bool
+	// Room is the target's room, if RoomKnown. NeedsRoom says when to measure it.
+	Room      []orchestrators.NodeRoom
+	RoomKnown bool
+	// Refused holds the reason for each workload that the platform will not make.
+	Refused map[orchestrators.WorkloadID]string
+	// Starved is for how long calls have been held with no replica available.
+	Starved time.Duration
+	// HoldTimeout and CallLimit are the provider's settings.
+	HoldTimeout, CallLimit time.Duration
+}
+
+// Plan is the result of a step. Store Function first, and act only if that succeeds.
+type Plan struct {
+	// Function is the next record, or nil if there should be none.
+	Function *record.Function
+	Create   []record.Workload
+	Scale    []Scale
+	Remove   []orchestrators.WorkloadID
+	// Adopted have more replicas than the record gave them.
+	Adopted []orchestrators.WorkloadID
+	// Started, Completed and Failed tell of a rollout's start and end.
+	Started   string
+	Completed bool
+	Failed    *Failure
+}
+
+// Scale sets the count of a workload that is still at Version.
+type Scale struct {
+	ID       orchestrators.WorkloadID
+	Version  orchestrators.Version
+	From, To int
+}
+
+// Failure is why a rollout to Workload was given up.
+type Failure struct {
+	Workload orchestrators.WorkloadID
+	Reason   string
+}
+
+// Acts reports whether the plan writes to any workload.
+func (p Plan) Acts() bool { return len(p.Create)+len(p.Scale)+len(p.Remove) > 0 }
+
+type step struct {
+	World
+	f    *record.Function
+	plan Plan
+}
+
+// Step decides the next move for a function, whose record may be nil.
+func Step(current *record.Function, world World) Plan {
+	s := step{World: world, f: &record.Function{Deleted: true}}
+	if current != nil {
+		s.f = current.Clone()
+	}
+	s.settle()
+	if s.f.Live() {
+		s.chooseTarget()
+		s.judge()
+	}
+	s.move()
+	s.act()
+	if s.f.Live() || len(s.f.Workloads) > 0 {
+		s.plan.Function = s.f
+	}
+	return s.plan
+}
+
+// available counts the replicas of w that are in rotation.
+func (s *step) available(w *record.Workload) int {
+	count := 0
+	for id := range s.Workloads[w.ID].Ready {
+		if !w.Withdrawn(id) {
+			count++
+		}
+	}
+	return count
+}
+
+// countIn counts the replicas of w that are in one of the states.
+func (s *step) countIn(w *record.Workload, states ...orchestrators.ReplicaState) int {
+	count := 0
+	for _, replica := range s.Workloads[w.ID].Replicas {
+		for _, state := range states {
+			if replica.State == state {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func (s *step) target() *record.Workload { return s.f.Workload(s.f.Target) }
+
+// others returns every workload but the target, the serving one first.
+func (s *step) others() []*record.Workload {
+	var others []*record.Workload
+	for i := range s.f.Workloads {
+		switch w := &s.f.Workloads[i]; w.ID {
+		case s.f.Target:
+		case s.f.Serving:
+			others = append([]*record.Workload{w}, others...)
+		default:
+			others = append(others, w)
+		}
+	}
+	return others
+}
+
+// rolling reports whether the target has yet to prove itself.
+func (s *step) rolling() bool { return s.f.Target != s.f.Serving }
+
+// wanted is the target's final count. At zero, one replica proves a new target.
+func (s *step) wanted() int {
+	if s.rolling() && (s.f.Serving != "" || s.f.Newest().Failure == "") {
+		return max(s.f.Replicas, 1)
+	}
+	return s.f.Replicas
+}

@@ -1,0 +1,94 @@
+// Package scaling decides a function's count from its load. The time is always passed in.
+package scaling
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+// Load is the calls to one function, at one provider or summed over all.
+type Load struct {
+	RPS float64 `json:"rps"`
+	// Concurrency is the mean number of calls in flight or held.
+	Concurrency float64 `json:"concurrency"`
+	// Idle is the time since a call was last open.
+	Idle time.Duration `json:"idle"`
+}
+
+// Plus returns the load of two providers together.
+func (l Load) Plus(other Load) Load {
+	return Load{RPS: l.RPS + other.RPS, Concurrency: l.Concurrency + other.Concurrency, Idle: min(l.Idle, other.Idle)}
+}
+
+// State is what a decision starts from.
+type State struct {
+	Policy spec.Scaling
+	// Replicas is the count, and ScaledAt when it was last raised, or set by a user.
+	Replicas int
+	ScaledAt time.Time
+	Load     Load
+	// Held says that calls are waiting for a replica.
+	Held bool
+	// Uncertain says that the load may be higher than it looks, so it is no ground for scaling down.
+	Uncertain bool
+}
+
+// Scaler remembers what the load has asked for. Its zero value has no history.
+type Scaler struct {
+	// knownSince is when the whole load began to be seen without a gap.
+	knownSince time.Time
+	// peaks are the counts asked for in the window that no later one has matched, so the first is the highest.
+	peaks []peak
+}
+
+type peak struct {
+	at    time.Time
+	count int
+}
+
+// Decide returns the count that the function should have now.
+func (s *Scaler) Decide(now time.Time, state State) int {
+	policy := state.Policy
+	if state.Replicas == 0 {
+		*s = Scaler{}
+		if state.Held {
+			return policy.Min
+		}
+		return 0
+	}
+
+	asked := ask(policy, state.Load)
+	s.peaks = slices.DeleteFunc(s.peaks, func(p peak) bool { return p.count <= asked || now.Sub(p.at) >= policy.DownWindow })
+	s.peaks = append(s.peaks, peak{at: now, count: asked})
+	if state.Uncertain || s.knownSince.IsZero() {
+		s.knownSince = now
+	}
+
+	known := now.Sub(s.knownSince)
+	steady := min(known, now.Sub(state.ScaledAt))
+	switch {
+	case asked > state.Replicas:
+		return asked
+	case state.Uncertain:
+		return state.Replicas
+	case policy.SleepAfter > 0 && !state.Held && min(steady, state.Load.Idle) >= policy.SleepAfter:
+		return 0
+	case steady >= policy.DownWindow:
+		return min(state.Replicas, s.peaks[0].count)
+	}
+	return state.Replicas
+}
+
+func ask(policy spec.Scaling, load Load) int {
+	measured := load.RPS
+	if policy.Metric == spec.Capacity {
+		measured = load.Concurrency
+	}
+	// A load that is exactly on target must not round up through measuring error.
+	const tolerance = 0.01
+	needed := math.Ceil(measured/policy.Target - tolerance)
+	return int(min(max(needed, float64(policy.Min)), float64(policy.Max)))
+}

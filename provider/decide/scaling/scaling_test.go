@@ -1,0 +1,82 @@
+package scaling
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+var epoch = time.Unix(1e9, 0)
+
+func TestCountFollowsTheLoad(t *testing.T) {
+	policy := spec.Scaling{Min: 1, Max: 5, Metric: spec.RPS, Target: 45, DownWindow: time.Minute, SleepAfter: 10 * time.Minute}
+	state, scaler := State{Policy: policy}, Scaler{}
+	for _, step := range []struct {
+		second int
+		load   Load
+		held   bool
+		want   int
+	}{
+		{0, Load{}, false, 0},
+		{1, Load{}, true, 1},
+		{2, Load{RPS: 45.1}, false, 1},
+		{3, Load{RPS: 100}, false, 3},
+		{4, Load{RPS: 1e6}, false, 5},
+		{30, Load{RPS: 50}, false, 5},
+		{64, Load{}, false, 2},
+		{90, Load{}, false, 1},
+		{600, Load{Idle: 9 * time.Minute}, false, 1},
+		{660, Load{Idle: 10 * time.Minute}, false, 0},
+	} {
+		now := epoch.Add(time.Duration(step.second) * time.Second)
+		state.Load, state.Held = step.load, step.held
+		got := scaler.Decide(now, state)
+		if got != step.want {
+			t.Fatalf("at %ds with %+v the count is %d, want %d", step.second, step.load, got, step.want)
+		}
+		if got > state.Replicas {
+			state.ScaledAt = now
+		}
+		state.Replicas = got
+	}
+}
+
+func TestCountNeverFallsBelowWhatTheWindowAskedFor(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		policy := spec.Scaling{Min: rapid.IntRange(1, 3).Draw(t, "min"), Max: 10, Metric: spec.Capacity, Target: 1, DownWindow: 10 * time.Second}
+		state, scaler := State{Policy: policy, Replicas: rapid.IntRange(policy.Min, policy.Max).Draw(t, "replicas")}, Scaler{}
+		// A new scaler, or one that is uncertain, must take the load to be what the count says.
+		floors := []int{state.Replicas}
+		for second := range 60 {
+			load := rapid.IntRange(0, 12).Draw(t, "load")
+			state.Load.Concurrency, state.Uncertain = float64(load), rapid.IntRange(0, 30).Draw(t, "luck") == 0
+			floor := min(max(load, policy.Min), policy.Max)
+			if state.Uncertain {
+				floor = max(floor, state.Replicas)
+			}
+			floors = append(floors, floor)
+			state.Replicas = scaler.Decide(epoch.Add(time.Duration(second)*time.Second), state)
+			for _, floor := range floors[max(0, len(floors)-10):] {
+				if state.Replicas < floor || state.Replicas > policy.Max {
+					t.Fatalf("the count is %d after %v", state.Replicas, floors)
+				}
+			}
+		}
+	})
+}
+
+func TestMeterShowsAStepWithinTwoSeconds(t *testing.T) {
+	var meter Meter
+	var rps, concurrency float64
+	for at := -5 * time.Second; at <= 1500*time.Millisecond; at += Interval {
+		loaded := max(at, 0)
+		rps, concurrency = meter.Read(Totals{At: epoch.Add(at), Calls: uint64(200 * loaded.Seconds()), Busy: 3 * loaded})
+	}
+	if math.Abs(rps-200) > 1 || math.Abs(concurrency-3) > 0.01 {
+		t.Errorf("got %v calls a second and %v at once, want 200 and 3", rps, concurrency)
+	}
+}

@@ -1,0 +1,174 @@
+package record
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+// HistoryLength is how many revisions are kept, besides older ones that still run.
+const HistoryLength = 5
+
+// Function is all that is known of a function that the platform cannot tell.
+// One that has been stored or read is shared: change only a Clone.
+type Function struct {
+	ID spec.ID `json:"id"`
+	// UID differs between functions that had the same name at different times.
+	UID       string    `json:"uid"`
+	CreatedAt time.Time `json:"createdAt"`
+	// Deleted marks a record that only waits for its workloads to go.
+	Deleted bool `json:"deleted,omitempty"`
+
+	// Replicas is the desired count, and ScaledAt when it was last raised, or set by a user.
+	Replicas int       `json:"replicas"`
+	ScaledAt time.Time `json:"scaledAt,omitzero"`
+
+	// Revisions is oldest first, and empty only if Deleted.
+	Revisions []Revision `json:"revisions,omitempty"`
+	// Observed is the newest revision that has been acted on.
+	Observed int `json:"observed,omitempty"`
+
+	// Workloads is what the platform should hold. An entry is stored before its
+	// workload is made and outlives it, so any other workload is a stray.
+	Workloads []Workload `json:"workloads,omitempty"`
+	// WorkloadsMade numbers the workloads.
+	WorkloadsMade int `json:"workloadsMade,omitempty"`
+	// Serving is the last workload that proved good, and Target the one that
+	// calls are moving to. They differ during a rollout.
+	Serving orchestrators.WorkloadID `json:"serving,omitempty"`
+	Target  orchestrators.WorkloadID `json:"target,omitempty"`
+	Rollout Rollout                  `json:"rollout,omitzero"`
+
+	LastOutput *report.LastOutput `json:"lastOutput,omitempty"`
+}
+
+// Revision is one accepted deploy.
+type Revision struct {
+	Number    int        `json:"number"`
+	CreatedAt time.Time  `json:"createdAt"`
+	Spec      *spec.Spec `json:"spec"`
+	Image     spec.Image `json:"image"`
+	// Inherited are the secrets that an older provider had made.
+	Inherited []orchestrators.SecretMount `json:"inherited,omitempty"`
+	UndoOf    int                         `json:"undoOf,omitempty"`
+	// Proven says that the revision has served, and Failure why its rollout failed.
+	Proven  bool   `json:"proven,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+// Watchdog returns how the revision's process is set up.
+func (r *Revision) Watchdog() spec.Watchdog { return r.Spec.Watchdog(r.Image) }
+
+// StartGrace returns how long a new process may take to become healthy.
+func (r *Revision) StartGrace() time.Duration {
+	return cmp.Or(r.Spec.Probes.Health.InitialDelay, time.Minute)
+}
+
+// SameCode reports whether r is known to run just what earlier does.
+func (r *Revision) SameCode(earlier *Revision) bool {
+	return r.UndoOf == earlier.Number ||
+		r.Image.Pinned && r.Image.Reference == earlier.Image.Reference && r.Spec.Sent.Equal(earlier.Spec.Sent)
+}
+
+// Rollout is the state of the latest move from one workload to another.
+type Rollout struct {
+	Strategy spec.Strategy `json:"strategy,omitempty"`
+	// FellBack says that old replicas were removed to make room.
+	FellBack bool `json:"fellBack,omitempty"`
+	// ProgressAt is when the deadline began to run.
+	ProgressAt time.Time `json:"progressAt,omitzero"`
+	// Baseline is how many replicas ran at the start, and Best the most that the target has had available.
+	Baseline int `json:"baseline,omitempty"`
+	Best     int `json:"best,omitempty"`
+	// Failure is why a fresh workload of the serving revision failed, with these inputs.
+	Failure      string `json:"failure,omitempty"`
+	FailedInputs Inputs `json:"failedInputs,omitzero"`
+}
+
+// Clone returns a copy that can be changed. Specs and the lists of IDs stay
+// shared: replace them rather than edit them.
+func (f *Function) Clone() *Function {
+	clone := *f
+	clone.Revisions = slices.Clone(f.Revisions)
+	clone.Workloads = slices.Clone(f.Workloads)
+	return &clone
+}
+
+// Live reports whether f is a function that users can see. f may be nil.
+func (f *Function) Live() bool { return f != nil && !f.Deleted }
+
+// Newest returns the last accepted revision of a live function.
+func (f *Function) Newest() *Revision { return &f.Revisions[len(f.Revisions)-1] }
+
+// Revision returns the revision with that number, or nil.
+func (f *Function) Revision(number int) *Revision {
+	for i := range f.Revisions {
+		if f.Revisions[i].Number == number {
+			return &f.Revisions[i]
+		}
+	}
+	return nil
+}
+
+// Workload returns the entry with that ID, or nil.
+func (f *Function) Workload(id orchestrators.WorkloadID) *Workload {
+	for i := range f.Workloads {
+		if f.Workloads[i].ID == id {
+			return &f.Workloads[i]
+		}
+	}
+	return nil
+}
+
+// ServingRevision returns the number of the last good revision, or 0.
+func (f *Function) ServingRevision() int {
+	if serving := f.Workload(f.Serving); serving != nil {
+		return serving.Revision
+	}
+	return 0
+}
+
+// Scaling returns a live function's policy: the newest revision's, unless that was rolled back.
+func (f *Function) Scaling() spec.Scaling {
+	if serving := f.Revision(f.ServingRevision()); serving != nil && f.Newest().Failure != "" {
+		return serving.Spec.Scaling
+	}
+	return f.Newest().Spec.Scaling
+}
+
+// SetReplicas changes the desired count.
+func (f *Function) SetReplicas(count int, now time.Time) {
+	if count != f.Replicas {
+		f.Replicas, f.ScaledAt = count, now
+	}
+}
+
+// check keeps a damaged record from reaching code that trusts its references.
+func (f *Function) check() error {
+	if !f.Deleted && len(f.Revisions) == 0 {
+		return errors.New("no revision")
+	}
+	if slices.ContainsFunc(f.Revisions, func(r Revision) bool { return r.Spec == nil || r.Number < 1 }) {
+		return errors.New("a revision lacks its spec or number")
+	}
+	for _, id := range []orchestrators.WorkloadID{f.Serving, f.Target} {
+		if w := f.Workload(id); id != "" && (w == nil || w.Dismissed()) {
+			return fmt.Errorf("no workload %s", id)
+		}
+	}
+	if f.Live() && f.Target == "" && f.Observed >= f.Newest().Number {
+		return errors.New("no target")
+	}
+	for _, w := range f.Workloads {
+		if !w.Dismissed() && f.Revision(w.Revision) == nil {
+			return fmt.Errorf("no revision %d", w.Revision)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+// Package report holds what the provider says about a function. Its JSON names
+// are those of the status API.
+package report
+
+import (
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+// Function is a function's state at one moment.
+type Function struct {
+	ID        spec.ID
+	CreatedAt time.Time
+	// Spec is the newest revision's. It is shared and never changes, so the same
+	// pointer means the same spec.
+	Spec *spec.Spec
+	// Replicas is the desired count.
+	Replicas, AvailableReplicas int
+	Invocations                 uint64
+	Progress
+}
+
+// Progress is what a status holds beyond the fields that OpenFaaS defines.
+type Progress struct {
+	// UpdatedReplicas counts the available replicas of the newest revision.
+	UpdatedReplicas     int     `json:"updatedReplicas"`
+	UnavailableReplicas int     `json:"unavailableReplicas"`
+	Revision            int     `json:"revision"`
+	ObservedRevision    int     `json:"observedRevision"`
+	Rollout             Rollout `json:"rollout"`
+	// Reason says why replicas are unavailable.
+	Reason string `json:"reason,omitempty"`
+	// PinnedImage is the newest revision's image by digest. ImageNote says why there is none.
+	PinnedImage string `json:"pinnedImage,omitempty"`
+	ImageNote   string `json:"imageNote,omitempty"`
+	InFlight    int    `json:"inFlight"`
+	Held        int    `json:"held"`
+}
+
+// RolloutState is how far the latest rollout has come.
+type RolloutState string
+
+// The states of a rollout.
+const (
+	Progressing RolloutState = "progressing"
+	Complete    RolloutState = "complete"
+	Failed      RolloutState = "failed"
+)
+
+// Rollout is the latest rollout.
+type Rollout struct {
+	State RolloutState `json:"state"`
+	// Strategy is how replicas are being replaced: "rolling", "recreate", or
+	// "fallback" once old ones have been removed to make room.
+	Strategy string `json:"strategy"`
+	Reason   string `json:"reason,omitempty"`
+	// ServingRevision is the last that proved good, or 0 before any has.
+	ServingRevision int `json:"servingRevision"`
+}
+
+// Replica is one replica of a function.
+type Replica struct {
+	ID        string    `json:"id"`
+	Revision  int       `json:"revision"`
+	Node      string    `json:"node,omitempty"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
+	Available bool      `json:"available"`
+	// Reason says why the replica is not available.
+	Reason   string `json:"reason,omitempty"`
+	InFlight int    `json:"inFlight"`
+}
+
+// Revision is one entry of a function's history.
+type Revision struct {
+	Number    int
+	CreatedAt time.Time
+	Spec      *spec.Spec
+	Image     spec.Image
+	// UndoOf is the revision that this one returned to, if any.
+	UndoOf int
+	// Failure is why its rollout failed, if it did.
+	Failure string
+}
+
+// LastOutput is the end of what a failed revision printed.
+type LastOutput struct {
+	Instance string    `json:"instance"`
+	Time     time.Time `json:"time"`
+	Text     []byte    `json:"text"`
+}

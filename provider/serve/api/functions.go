@@ -1,0 +1,143 @@
+package api
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/openfaas/faas-provider/types"
+	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+// Undo asks for an earlier revision. It travels as the field "undo" of a PUT to
+// /system/functions, since the gateway forwards no route that it does not know.
+type Undo struct {
+	// To is the revision. Zero is the previous good one.
+	To int `json:"to,omitempty"`
+}
+
+// Undone is the answer to an Undo.
+type Undone struct {
+	Restored int `json:"restored"`
+}
+
+type deployment struct {
+	types.FunctionDeployment
+	Undo *Undo `json:"undo"`
+	// Older clients send these two, most often empty.
+	Network      string `json:"network"`
+	RegistryAuth string `json:"registryAuth"`
+}
+
+func readDeployment(r *request) (deployment, error) {
+	d, err := decode[deployment](r)
+	switch {
+	case err != nil:
+	case d.Network != "":
+		err = invalid("network: every function joins the network that the provider is set to use: remove it")
+	case d.RegistryAuth != "":
+		err = invalid("registryAuth: logins come from the config.json in the provider's DOCKER_CONFIG: remove it")
+	default:
+		d.Namespace, err = r.namespace(d.Namespace)
+	}
+	return d, err
+}
+
+func (a *API) deployFunction(ctx context.Context, r *request) error {
+	d, err := readDeployment(r)
+	if err != nil {
+		return err
+	}
+	if d.Undo != nil {
+		return invalid("undo: send it with PUT")
+	}
+	id, s, err := spec.Parse(d.FunctionDeployment)
+	if err != nil {
+		return err
+	}
+	err = a.config.Control.Deploy(ctx, id, s)
+	if statusOf(err) == fasthttp.StatusNotFound {
+		// What is missing is something that the request names, not the route.
+		return invalid("%w", err)
+	}
+	return r.accept(err)
+}
+
+func (a *API) updateFunction(ctx context.Context, r *request) error {
+	d, err := readDeployment(r)
+	if err != nil {
+		return err
+	}
+	if d.Undo != nil {
+		return a.undo(ctx, r, d)
+	}
+	id, s, err := spec.Parse(d.FunctionDeployment)
+	if err != nil {
+		return err
+	}
+	return r.accept(a.config.Control.Update(ctx, id, s))
+}
+
+func (a *API) undo(ctx context.Context, r *request, d deployment) error {
+	id, err := spec.ParseID(d.Service, d.Namespace)
+	switch {
+	case err != nil:
+		return err
+	case d.Undo.To < 0:
+		return invalid("undo.to: give a revision from the history, or leave it out for the previous good one")
+	case !reflect.DeepEqual(d.FunctionDeployment, types.FunctionDeployment{Service: d.Service, Namespace: d.Namespace}):
+		return invalid("undo restores a whole revision: send only service and namespace beside it")
+	}
+	restored, err := a.config.Control.Undo(ctx, id, d.Undo.To)
+	if err != nil {
+		return err
+	}
+	return r.reply(fasthttp.StatusAccepted, Undone{Restored: restored})
+}
+
+func (a *API) deleteFunction(ctx context.Context, r *request) error {
+	body, err := decode[types.DeleteFunctionRequest](r)
+	if err != nil {
+		return err
+	}
+	id, err := r.functionID(body.FunctionName, body.Namespace)
+	if err != nil {
+		return err
+	}
+	return r.accept(a.config.Control.Delete(ctx, id))
+}
+
+func (a *API) scaleFunction(ctx context.Context, r *request) error {
+	// Replicas is a pointer so that a count that was left out does not read as zero.
+	body, err := decode[struct {
+		ServiceName string `json:"serviceName"`
+		Namespace   string `json:"namespace"`
+		Replicas    *int   `json:"replicas"`
+	}](r)
+	if err != nil {
+		return err
+	}
+	if body.Replicas == nil || *body.Replicas < 0 || *body.Replicas > spec.MaxReplicas {
+		return invalid("replicas: give a whole number from 0 to %d", spec.MaxReplicas)
+	}
+	id, err := r.functionID(r.name, body.Namespace)
+	if err != nil {
+		return err
+	}
+	if body.ServiceName != id.Name {
+		if _, err := agree("serviceName", r.name, body.ServiceName); err != nil {
+			return err
+		}
+	}
+	return r.accept(a.config.Control.Scale(ctx, id, *body.Replicas))
+}
+
+// functionID names a function that exists, so NAME.NAMESPACE can mean nothing else.
+func (r *request) functionID(name, namespaceInBody string) (spec.ID, error) {
+	namespace, err := r.namespace(namespaceInBody)
+	if err != nil {
+		return spec.ID{}, err
+	}
+	return spec.ParseQualifiedID(name, namespace)
+}

@@ -1,0 +1,84 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
+)
+
+const (
+	// idleGrace is how long a kept-alive connection may still bring a request, whose
+	// reply then closes it. Closing it unasked could cross a request on the wire.
+	idleGrace = 2 * time.Second
+	// drainStep is how often Shutdown looks, and the time it leaves for handshakes under way.
+	drainStep = 20 * time.Millisecond
+)
+
+// Shutdown closes the port and waits for every call, held ones and WebSockets too.
+// Idle connections and log streams get idleGrace. When ctx ends it cuts what is left.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.draining.Store(true)
+	l := s.listener.Load()
+	if l == nil {
+		return nil
+	}
+	step := time.NewTicker(drainStep)
+	defer step.Stop()
+	pause := func() bool {
+		select {
+		case <-step.C:
+		case <-ctx.Done():
+		}
+		return ctx.Err() == nil
+	}
+	l.stopAccepting(pause)
+
+	unneededSince := map[*conn]time.Time{}
+	for {
+		open := l.open()
+		if len(open) == 0 {
+			return nil
+		}
+		if ctx.Err() != nil {
+			for _, c := range open {
+				_ = c.cut()
+			}
+			return fmt.Errorf("cut %d connections that were still open: %w", len(open), ctx.Err())
+		}
+		for _, c := range open {
+			switch since, seen := unneededSince[c]; {
+			case !c.idle.Load() && !c.dispensable.Load():
+				delete(unneededSince, c)
+			case !seen:
+				unneededSince[c] = time.Now()
+			case time.Since(since) < idleGrace:
+			case c.dispensable.Load():
+				_ = c.cut()
+			default:
+				// Unlike a close, this spares a request that has just been read.
+				_ = c.SetReadDeadline(time.Now())
+				delete(unneededSince, c)
+			}
+		}
+		pause()
+	}
+}
+
+// stopAccepting empties the kernel's queue of connections first, since closing would reset them.
+func (l *listener) stopAccepting(pause func() bool) {
+	if err := socket.IgnoreNewConnections(l.TCPListener); err != nil {
+		l.logger.Debug("a connection made just as the port closes may be reset", "error", err)
+	}
+	const maxSteps = int(time.Second / drainStep)
+	for range maxSteps {
+		if !pause() || !socket.Readable(l.TCPListener) {
+			break
+		}
+	}
+	_ = l.Close()
+	// Once Serve has returned, every accepted connection is known.
+	l.accepting.Lock()
+	defer l.accepting.Unlock()
+}
