@@ -11,6 +11,7 @@ import (
 	"github.com/openfaas/faas-provider/types"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestHealthAndInfo(t *testing.T) {
@@ -18,7 +19,7 @@ func TestHealthAndInfo(t *testing.T) {
 	throughBoth(t, func(t *testing.T, client *harness.Client) {
 		client.Get(t, "/healthz").Want(t, http.StatusOK)
 		namespaces, err := client.SDK.GetNamespaces(t.Context())
-		harness.Must(t, err)
+		must.OK(t, err)
 		if !slices.Contains(namespaces, "openfaas-fn") {
 			t.Errorf("namespaces are %q, want openfaas-fn among them", namespaces)
 		}
@@ -26,7 +27,7 @@ func TestHealthAndInfo(t *testing.T) {
 	cluster.Provider(t).Do(t, http.MethodHead, "/healthz", "").Want(t, http.StatusOK)
 
 	info, err := cluster.Gateway.SDK.GetInfo(t.Context())
-	harness.Must(t, err)
+	must.OK(t, err)
 	provider := info.Provider
 	if provider.Provider != "faas-caravan" || provider.Orchestration != cluster.Orchestrator || provider.Version.Release == "" || provider.Version.SHA == "" {
 		t.Errorf("info is %+v, want faas-caravan on %s with a release and a commit", provider, cluster.Orchestrator)
@@ -78,7 +79,7 @@ func TestEmptyNamespaceIsTheDefault(t *testing.T) {
 	throughBoth(t, func(t *testing.T, client *harness.Client) {
 		for _, namespace := range []string{"", "openfaas-fn"} {
 			status, err := client.SDK.GetFunction(t.Context(), fn.Name, namespace)
-			harness.Must(t, err)
+			must.OK(t, err)
 			if status.Name != fn.Name || status.Namespace != "openfaas-fn" {
 				t.Errorf("namespace %q gave %s.%s", namespace, status.Name, status.Namespace)
 			}

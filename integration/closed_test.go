@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 )
 
@@ -51,7 +52,7 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 
 	for range logs.MaxStreams {
 		follower, err := provider.HTTP.Do(provider.NewRequest(t, http.MethodGet, fn.LogsPath("&follow=true"), nil))
-		harness.Must(t, err)
+		must.OK(t, err)
 		defer follower.Body.Close()
 	}
 	provider.Get(t, fn.LogsPath("&follow=true")).Want(t, http.StatusServiceUnavailable, "the limit")
@@ -61,7 +62,7 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 // certificateOf returns a test server's certificate and key as PEM.
 func certificateOf(t *testing.T, server *httptest.Server) (certificate, key []byte) {
 	der, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	harness.Must(t, err)
+	must.OK(t, err)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
 }
 
@@ -70,7 +71,7 @@ func TestTLS(t *testing.T) {
 	// The orchestrator's own API, behind mutual TLS.
 	address := "http://" + cluster.Control.Address + map[string]string{harness.Swarm: ":2375", harness.Nomad: ":4646"}[cluster.Orchestrator]
 	target, err := url.Parse(address)
-	harness.Must(t, err)
+	must.OK(t, err)
 	var requests atomic.Int32
 	front := httptest.NewUnstartedServer(&httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
 		requests.Add(1)
@@ -84,7 +85,7 @@ func TestTLS(t *testing.T) {
 	t.Run("to the orchestrator", func(t *testing.T) {
 		dir := t.TempDir()
 		for name, content := range map[string][]byte{"ca.pem": certificate, "cert.pem": certificate, "key.pem": key} {
-			harness.Must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+			must.OK(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 		}
 		doctor := cluster.Gateway.Command(t, "doctor", "--orchestrator", cluster.Orchestrator)
 		doctor.Env = append(doctor.Env, "DOCKER_HOST=tcp://"+front.Listener.Addr().String(), "DOCKER_TLS_VERIFY=1", "DOCKER_CERT_PATH="+dir,

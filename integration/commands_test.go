@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -51,7 +52,7 @@ func TestRolloutAndStatusCommands(t *testing.T) {
 func TestDoctor(t *testing.T) {
 	t.Parallel()
 	var findings []orchestrators.Finding
-	harness.Must(t, json.Unmarshal([]byte(wantCommand(t, "doctor --json --orchestrator "+cluster.Orchestrator, 0)), &findings))
+	must.OK(t, json.Unmarshal([]byte(wantCommand(t, "doctor --json --orchestrator "+cluster.Orchestrator, 0)), &findings))
 	checks := map[string][]string{
 		harness.Swarm: {"engine", "manager", "network", "addresses"},
 		harness.Nomad: {"connection", "versions", "ACL capabilities", "Docker driver", "image clean-up", "memory oversubscription"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 var registry = testimage.Open()
@@ -43,7 +44,7 @@ func TestImageThatIsOnlyOnTheNodesRunsByItsTag(t *testing.T) {
 	t.Parallel()
 	holder := cluster.Gateway.DeployReady(t, cluster.On(cluster.Main), harness.Abrupt)
 	local := registry.Address + "/" + harness.UniqueName(t) + ":local"
-	harness.Must(t, cluster.Main.Engine.ImageTag(t.Context(), holder.Containers(t)[0].Image, local))
+	must.OK(t, cluster.Main.Engine.ImageTag(t.Context(), holder.Containers(t)[0].Image, local))
 
 	fn := cluster.Gateway.DeployReady(t, cluster.On(cluster.Main), harness.Image(local), harness.Abrupt)
 	containers := fn.ContainerIDs(t)

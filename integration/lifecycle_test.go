@@ -11,6 +11,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestDeployCallScaleUpdateRemove(t *testing.T) {
@@ -18,7 +19,7 @@ func TestDeployCallScaleUpdateRemove(t *testing.T) {
 	fn := cluster.Gateway.DeployReady(t, harness.Version("1"))
 
 	response, err := fn.Client.SDK.InvokeFunction(fn.Name, "", false, false, fn.Client.NewRequest(t, http.MethodPost, "/", nil))
-	harness.Must(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	if body, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK || response.Header.Get(reply.VersionHeader) != "1" {
 		t.Fatalf("the SDK's call got %d %q, want 200 from version 1", response.StatusCode, body)

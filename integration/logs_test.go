@@ -15,6 +15,7 @@ import (
 	"github.com/openfaas/faas-provider/logs"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // waitForLine returns the logs once the text is in them, since a platform stores output a moment late.
@@ -77,7 +78,7 @@ func TestFollowGoesThroughARollout(t *testing.T) {
 	t.Parallel()
 	fn := cluster.Gateway.DeployReady(t, harness.Replicas(1), harness.Abrupt)
 	response, err := fn.Client.HTTP.Do(fn.Client.NewRequest(t, http.MethodGet, fn.LogsPath("&follow=true"), nil))
-	harness.Must(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	lines := json.NewDecoder(response.Body)
 	for _, version := range []string{"before", "after"} {
@@ -85,7 +86,7 @@ func TestFollowGoesThroughARollout(t *testing.T) {
 		fn.WaitSettled(t)
 		fn.Print(t, version+"\n")
 		for message := (logs.Message{}); message.Text != version; {
-			harness.Must(t, lines.Decode(&message))
+			must.OK(t, lines.Decode(&message))
 		}
 	}
 }

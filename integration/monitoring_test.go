@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // shippedQueries returns each query of the dashboard and the alert rules, by its panel's or alert's name.
@@ -28,7 +29,7 @@ func shippedQueries(t *testing.T) map[string]string {
 	var alerts struct{ Groups []struct{ Rules []query } }
 	dashboardFile, dashboardErr := os.ReadFile("../deploy/monitoring/dashboard.json")
 	alertsFile, alertsErr := os.ReadFile("../deploy/monitoring/alerts.yml")
-	harness.Must(t, errors.Join(dashboardErr, alertsErr, json.Unmarshal(dashboardFile, &dashboard), yaml.Unmarshal(alertsFile, &alerts)))
+	must.OK(t, errors.Join(dashboardErr, alertsErr, json.Unmarshal(dashboardFile, &dashboard), yaml.Unmarshal(alertsFile, &alerts)))
 
 	queries := map[string]string{}
 	variables := strings.NewReplacer("$namespace", ".*", "$function", ".*", "$__rate_interval", "1m")
@@ -52,7 +53,7 @@ func TestEveryShippedQueryFindsItsData(t *testing.T) {
 
 	series := func(query string) int {
 		answer, err := cluster.Gateway.Fetch(t, cluster.PrometheusURL+"/api/v1/query?query="+url.QueryEscape(query))
-		harness.Must(t, err)
+		must.OK(t, err)
 		return len(harness.Decode[struct {
 			Data struct{ Result []json.RawMessage }
 		}](t, answer.Want(t, http.StatusOK)).Data.Result)

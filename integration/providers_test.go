@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
@@ -78,7 +79,7 @@ func TestSIGTERMFailsReadinessAndFinishesCalls(t *testing.T) {
 	provider.Signal(t, "SIGTERM")
 	harness.Eventually(t, harness.Patience, "readiness to fail", func() error {
 		answer, err := provider.Fetch(t, provider.MetricsURL+"/healthz")
-		harness.Must(t, err)
+		must.OK(t, err)
 		if answer.Status != http.StatusServiceUnavailable {
 			return errors.New(answer.String())
 		}
@@ -125,7 +126,7 @@ func TestRecordsThatCannotBeOpenedAffectNoOtherFunction(t *testing.T) {
 		key := "function-" + record.Handle(spec.ID{Name: name, Namespace: spec.DefaultNamespace})
 		var err error
 		stored[name], err = driver.PutRecord(t.Context(), orchestrators.Record{Key: orchestrators.RecordKey(key), Data: []byte(data)})
-		harness.Must(t, err)
+		must.OK(t, err)
 	}
 
 	provider := cluster.StartProvider(t, installation)

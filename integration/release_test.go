@@ -13,12 +13,13 @@ import (
 	"github.com/openfaas/faas-provider/types"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // Not parallel: the compiler takes both cores.
 func TestBinaryFromOutsideTheCheckoutRunsAFunction(t *testing.T) {
 	head, err := exec.Command("git", "rev-parse", "HEAD").Output()
-	harness.Must(t, err)
+	must.OK(t, err)
 	for name, script := range map[string]string{
 		"archive": `DIST=$PWD/dist PLATFORMS=linux/$(go env GOARCH) "$1/scripts/dist"
 			(cd dist && sha256sum --check checksums.txt)
@@ -35,7 +36,7 @@ func TestBinaryFromOutsideTheCheckoutRunsAFunction(t *testing.T) {
 			}
 			path := filepath.Join(build.Dir, "faas-caravan")
 			binary, err := os.ReadFile(path)
-			harness.Must(t, err)
+			must.OK(t, err)
 
 			provider := cluster.NewProvider(t, cluster.NewInstallation(t))
 			provider.WriteFile(t, "/faas-caravan", string(binary))

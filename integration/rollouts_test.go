@@ -12,6 +12,7 @@ import (
 	"github.com/openfaas/faas-provider/logs"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
@@ -193,7 +194,7 @@ func TestUpdateAtZeroProvesItselfAndSleepsAgain(t *testing.T) {
 func TestWhenThereIsNoRoomToSurge(t *testing.T) {
 	t.Parallel()
 	node, err := cluster.Second.Engine.Info(t.Context())
-	harness.Must(t, err)
+	must.OK(t, err)
 	deploy := func(t *testing.T, replicas int, percent int64, options ...harness.Option) *harness.Function {
 		return cluster.Gateway.DeployReady(t, cluster.On(cluster.Second), harness.Replicas(replicas), harness.Version("1"), harness.Abrupt,
 			harness.Requests(fmt.Sprint(node.MemTotal*percent/100), ""), harness.All(options...))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func wantSteady(t *testing.T, fn *harness.Function, replicas uint64, duration time.Duration) {
@@ -26,7 +27,7 @@ func TestIdleFunctionSleepsButAnOpenStreamIsACall(t *testing.T) {
 	fn := cluster.Gateway.Deploy(t, harness.Scaling("min", "0"), harness.Scaling("zero-duration", "1s"), harness.Abrupt)
 	events := openEvents(t, fn)
 	wantSteady(t, fn, 1, 4*time.Second)
-	harness.Must(t, events.Body.Close())
+	must.OK(t, events.Body.Close())
 	fn.WaitAsleep(t)
 	fn.Call(t, "/").Want(t, http.StatusOK)
 }
@@ -68,7 +69,7 @@ func TestCountFollowsTheLoad(t *testing.T) {
 		}
 		fn.WaitAvailable(t, 2)
 		for _, stream := range streams {
-			harness.Must(t, stream.Body.Close())
+			must.OK(t, stream.Body.Close())
 		}
 		fn.WaitContainers(t, 1)
 		load.Stop().WantNoFailure(t)

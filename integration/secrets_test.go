@@ -14,6 +14,7 @@ import (
 	"github.com/openfaas/faas-provider/types"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestSecretsArriveByteForByte(t *testing.T) {
@@ -22,14 +23,14 @@ func TestSecretsArriveByteForByte(t *testing.T) {
 	binary, text := types.Secret{Name: name + ".key", RawValue: []byte("\x00\xff\r\n {{ .X }} ${Y}\n")}, types.Secret{Name: name, Value: " plain \n"}
 	for _, secret := range []types.Secret{binary, text} {
 		_, err := client.SDK.CreateSecret(t.Context(), secret)
-		harness.Must(t, err)
+		must.OK(t, err)
 	}
 	unlisted := client.NewSecret(t, "not for this function")
 	client.Secret(t, http.MethodPost, name, "again").Want(t, http.StatusConflict)
 	client.Secret(t, http.MethodPut, name+"-absent", "x").Want(t, http.StatusNotFound)
 	client.Secret(t, http.MethodPost, name+"-huge", strings.Repeat("x", 600<<10)).Want(t, http.StatusBadRequest, "bytes")
 	listed, err := client.SDK.GetSecrets(t.Context(), "")
-	harness.Must(t, err)
+	must.OK(t, err)
 	if !slices.ContainsFunc(listed, func(s types.Secret) bool { return s.Name == binary.Name && s.Value == "" && s.RawValue == nil }) {
 		t.Errorf("the list is %+v", listed)
 	}
@@ -110,7 +111,7 @@ func testSecretOfFaasSwarmIsUsedAsItIs(t *testing.T) {
 	create := func(labels map[string]string) string {
 		spec := swarm.SecretSpec{Annotations: swarm.Annotations{Name: harness.UniqueName(t), Labels: labels}, Data: []byte("inherited")}
 		_, err := cluster.Main.Engine.SecretCreate(t.Context(), spec)
-		harness.Must(t, err)
+		must.OK(t, err)
 		return spec.Name
 	}
 	client, inherited, foreign := cluster.Gateway, create(map[string]string{"com.openfaas.owner": "openfaas"}), create(nil)
@@ -126,16 +127,16 @@ func testJobReadsNoOtherJobsSecrets(t *testing.T) {
 	}
 	nomad, ownersJob := cluster.NomadClient(), owner.Workloads(t)[0].Name
 	job, _, err := nomad.Jobs().Info(ownersJob, nil)
-	harness.Must(t, err)
+	must.OK(t, err)
 	job.ID, job.Name, job.Meta = new(harness.UniqueName(t)), nil, nil
 	job.TaskGroups[0].Name = new("copy")
 	_, _, err = nomad.Jobs().Register(job, nil)
-	harness.Must(t, err)
+	must.OK(t, err)
 	defer cluster.RemoveByHand(t, harness.Workload{Name: *job.ID})
 
 	harness.Eventually(t, harness.Patience, "a copy of the job to be refused the secret", func() error {
 		allocations, _, err := nomad.Jobs().Allocations(*job.ID, false, nil)
-		harness.Must(t, err)
+		must.OK(t, err)
 		for _, allocation := range allocations {
 			for _, task := range allocation.TaskStates {
 				if !task.StartedAt.IsZero() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestFunctionReachesTheGatewayByName(t *testing.T) {
@@ -36,7 +37,7 @@ func TestPrometheusScrapesTheGatewayAndTheProvider(t *testing.T) {
 		query := url.QueryEscape(fmt.Sprintf("up{job=%q} == 1", job))
 		harness.Eventually(t, harness.Patience, "a scrape of "+job, func() error {
 			answer, err := cluster.Gateway.Fetch(t, cluster.PrometheusURL+"/api/v1/query?query="+query)
-			harness.Must(t, err)
+			must.OK(t, err)
 			if !strings.Contains(string(answer.Want(t, http.StatusOK).Body), job) {
 				return fmt.Errorf("%s", answer)
 			}

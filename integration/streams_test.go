@@ -17,6 +17,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // openEvents opens a stream that sends one event and then stays open. The gateway flushes only for this Accept.
@@ -26,7 +27,7 @@ func openEvents(t *testing.T, fn *harness.Function) *http.Response {
 	request := fn.Client.NewRequest(t, http.MethodGet, fn.Path(route), nil)
 	request.Header.Set("Accept", "text/event-stream")
 	response, err := fn.Client.HTTP.Do(request)
-	harness.Must(t, err)
+	must.OK(t, err)
 	if response.StatusCode != http.StatusOK {
 		t.Fatalf("%s got status %d", route, response.StatusCode)
 	}
@@ -44,7 +45,7 @@ func TestStreams(t *testing.T) {
 		throughBoth(t, func(t *testing.T, client *harness.Client) {
 			const size = 16 << 20
 			upload, err := io.ReadAll(noise(size))
-			harness.Must(t, err)
+			must.OK(t, err)
 			echo := harness.Decode[reply.Echo](t, client.Do(t, http.MethodPost, fn.Path("/echo"), string(upload)))
 			if !bytes.Equal(echo.Body, upload) {
 				t.Errorf("%d bytes arrived, which are not the %d sent", len(echo.Body), size)
@@ -74,9 +75,9 @@ func TestStreams(t *testing.T) {
 		const size = 128 << 20
 		sent, received := sha256.New(), sha256.New()
 		_, err := io.Copy(sent, noise(size))
-		harness.Must(t, err)
+		must.OK(t, err)
 		response, err := direct.Client.HTTP.Do(direct.Client.NewRequest(t, http.MethodPost, fn.Path("/stream"), noise(size)))
-		harness.Must(t, err)
+		must.OK(t, err)
 		defer response.Body.Close()
 		if n, err := io.Copy(received, response.Body); err != nil || !bytes.Equal(sent.Sum(nil), received.Sum(nil)) {
 			t.Errorf("status %d and %d bytes (error: %v), want the %d that were sent", response.StatusCode, n, err, size)
@@ -87,13 +88,13 @@ func TestStreams(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 		defer cancel()
 		socket, _, err := websocket.Dial(ctx, direct.Client.URL+fn.Path("/websocket"), nil) //nolint:bodyclose // the socket owns the body
-		harness.Must(t, err)
+		must.OK(t, err)
 		for _, message := range []string{"ping", "pong"} {
-			harness.Must(t, socket.Write(ctx, websocket.MessageText, []byte(message)))
+			must.OK(t, socket.Write(ctx, websocket.MessageText, []byte(message)))
 			if _, got, err := socket.Read(ctx); string(got) != message {
 				t.Fatalf("sent %q and got %q (error: %v)", message, got, err)
 			}
 		}
-		harness.Must(t, socket.Close(websocket.StatusNormalClosure, ""))
+		must.OK(t, socket.Close(websocket.StatusNormalClosure, ""))
 	})
 }

@@ -24,6 +24,17 @@ func Errorf(kind error, format string, args ...any) error {
 	return classified{kind: kind, cause: fmt.Errorf(format, args...)}
 }
 
+// Invalid returns an ErrInvalid with that message.
+func Invalid(format string, args ...any) error { return Errorf(ErrInvalid, format, args...) }
+
+// IgnoreNotFound returns err unless it is an ErrNotFound.
+func IgnoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 type classified struct{ kind, cause error }
 
 func (e classified) Error() string   { return e.cause.Error() }

@@ -1,6 +1,9 @@
 package orchestrators
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // SecretDir is where a replica finds its secrets.
 const SecretDir = "/var/openfaas/secrets"
@@ -14,9 +17,12 @@ type Secrets interface {
 	// CreateSecret stores a value of at least one byte under a new ID.
 	CreateSecret(ctx context.Context, id SecretID, value []byte) error
 
-	// ListSecrets returns the IDs that CreateSecret made, and removes any copy
-	// of a value that was made for a workload that has long been gone.
+	// ListSecrets returns the IDs that CreateSecret made.
 	ListSecrets(ctx context.Context) ([]SecretID, error)
+
+	// RemoveOrphanCopies removes the copies of values that were made before the
+	// cutoff for a workload that does not exist.
+	RemoveOrphanCopies(ctx context.Context, cutoff time.Time) error
 
 	// RemoveSecret removes a value. One that is gone is no error. It may return
 	// ErrConflict while a workload mounts the value.

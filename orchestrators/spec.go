@@ -6,9 +6,8 @@ import "time"
 // must reach the container as it is: a driver escapes what its platform would expand.
 type WorkloadSpec struct {
 	ID WorkloadID
-	// Image is pulled only if the node lacks it, unless AlwaysPull asks to try first.
-	Image      string
-	AlwaysPull bool
+	// Image is pulled only if the node lacks it.
+	Image string
 	// Login is nil where the nodes' own credentials, if any, are to be used.
 	Login *RegistryLogin
 	// Env and Labels are set on the container. The driver's own labels win.

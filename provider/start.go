@@ -43,7 +43,7 @@ func (p *Provider) start(ctx context.Context, run func(*control.Control)) (*part
 	}
 
 	c := control.New(control.Config{
-		Driver: config.Driver, Cluster: cluster, Images: images.New(config.Images), AlwaysPull: !config.Images.Pin,
+		Driver: config.Driver, Cluster: cluster, Images: images.New(config.Images),
 		CallLimit: config.Server.WriteTimeout, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit,
 		Dial: probe.DialTCP, PeerAddr: netip.AddrPortFrom(address, uint16(config.MetricsPort)),
 		PeerTransport: &http.Transport{IdleConnTimeout: sideIdleTimeout / 2},

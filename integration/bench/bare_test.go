@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -25,7 +26,7 @@ func newBare(b *testing.B, image string, count int) bare {
 	set := bare{Function: &harness.Function{Name: name, Client: cluster.Gateway}}
 	for range count {
 		id := orchestrators.WorkloadID("bare-" + harness.UniqueName(b) + "-aaaaaa")
-		harness.Must(b, driver.CreateWorkload(b.Context(), orchestrators.WorkloadSpec{
+		must.OK(b, driver.CreateWorkload(b.Context(), orchestrators.WorkloadSpec{
 			ID: id, Image: image, Port: 8080, StopGrace: time.Minute,
 			Labels: []orchestrators.Pair{{Key: "faas_function", Value: name}}, Env: []orchestrators.Pair{{Key: "exit_on_sigterm", Value: "true"}},
 		}, 0))

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -26,7 +27,7 @@ func findReplicas(b *testing.B, installation string, functions ...*harness.Funct
 	driver, found := cluster.Driver(b, installation), replicas{}
 	for _, fn := range functions {
 		workloads, err := driver.ListWorkloads(b.Context(), record.Owner(spec.ID{Name: fn.Name, Namespace: fn.Namespace}))
-		harness.Must(b, err)
+		must.OK(b, err)
 		for _, replica := range workloads[0].Replicas {
 			found[fn.Name] = append(found[fn.Name], replica.Addr.String())
 		}
@@ -38,14 +39,14 @@ func startBaseline(b *testing.B, targets replicas) (url string) {
 	binary, port := filepath.Join(b.TempDir(), "baseline"), cluster.FreePort()
 	build := exec.Command("go", "build", "-tags", "bench", "-o", binary, "./baseline")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	harness.Must(b, build.Run())
+	must.OK(b, build.Run())
 	command := []string{"/baseline", port}
 	for name, addresses := range targets {
 		command = append(command, name+"="+strings.Join(addresses, ","))
 	}
 	process := cluster.NewProgram(b, command...)
 	content, err := os.ReadFile(binary)
-	harness.Must(b, err)
+	must.OK(b, err)
 	process.WriteFile(b, command[0], string(content))
 	process.Launch(b)
 	return "http://" + process.Address(b) + ":" + port
@@ -148,12 +149,12 @@ func BenchmarkGibibyteEachWay(b *testing.B) {
 	resident := func() float64 { return provider.MustMetric(b, "process_resident_memory_bytes") / (1 << 20) }
 	before, began := resident(), time.Now()
 	response, err := provider.HTTP.Do(provider.NewRequest(b, http.MethodPost, fn.Path("/stream"), io.LimitReader(rand.NewChaCha8([32]byte{}), 1<<30)))
-	harness.Must(b, err)
+	must.OK(b, err)
 	defer response.Body.Close()
 	peak := before
 	for range 16 {
 		_, err := io.CopyN(io.Discard, response.Body, 64<<20)
-		harness.Must(b, err)
+		must.OK(b, err)
 		peak = max(peak, resident())
 	}
 	row("1 GiB each way", ms(time.Since(began)), fmt.Sprintf("%.0f MiB resident before, at most %.0f during", before, peak))

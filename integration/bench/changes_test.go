@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func BenchmarkRollingReplace(b *testing.B) {
@@ -66,19 +67,19 @@ func BenchmarkHundredMegabytesOfLogs(b *testing.B) {
 	drain := func(stream io.ReadCloser) int64 {
 		defer stream.Close()
 		size, err := io.Copy(io.Discard, stream)
-		harness.Must(b, err)
+		must.OK(b, err)
 		return size
 	}
 	var size int64
 	ours := timed(func() {
 		response, err := provider.HTTP.Do(provider.NewRequest(b, http.MethodGet, fn.LogsPath(""), nil)) //nolint:bodyclose // drain does
-		harness.Must(b, err)
+		must.OK(b, err)
 		size = drain(response.Body)
 	})
 	engines := timed(func() {
 		for _, c := range fn.Containers(b) {
 			stream, err := c.Node.Engine.ContainerLogs(b.Context(), c.ID, container.LogsOptions{ShowStdout: true, Timestamps: true})
-			harness.Must(b, err)
+			must.OK(b, err)
 			drain(stream)
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
@@ -51,9 +52,9 @@ func (f *fleet) addSleepers(b *testing.B, size int) {
 		return orchestrators.RecordKey("function-" + record.Handle(id))
 	}
 	stored, err := driver.GetRecord(b.Context(), keyOf(spec.ID{Name: f.subject.Name, Namespace: f.subject.Namespace}))
-	harness.Must(b, err)
+	must.OK(b, err)
 	model, err := record.Decode[record.Function](stored.Data)
-	harness.Must(b, err)
+	must.OK(b, err)
 
 	var writes errgroup.Group
 	writes.SetLimit(4)
@@ -63,13 +64,13 @@ func (f *fleet) addSleepers(b *testing.B, size int) {
 		copied.Target = orchestrators.WorkloadID(record.Handle(copied.ID) + "-aaaaaa")
 		copied.Serving, copied.Workloads[0].ID = copied.Target, copied.Target
 		data, err := record.Encode(copied)
-		harness.Must(b, err)
+		must.OK(b, err)
 		writes.Go(func() error {
 			_, err := driver.PutRecord(b.Context(), orchestrators.Record{Key: keyOf(copied.ID), Data: data})
 			return err
 		})
 	}
-	harness.Must(b, writes.Wait())
+	must.OK(b, writes.Wait())
 	harness.Eventually(b, 5*time.Minute, "a workload for each", func() error {
 		time.Sleep(2 * time.Second)
 		workloads, err := driver.ListWorkloads(b.Context())
@@ -111,7 +112,7 @@ func (f *fleet) restart(b *testing.B) {
 func orchestratorCPU(b *testing.B) float64 {
 	name := map[string]string{harness.Swarm: "dockerd", harness.Nomad: "nomad"}[cluster.Orchestrator]
 	ticks, err := strconv.ParseFloat(cluster.Control.Exec(b, "sh", "-c", `awk '{print $14 + $15}' /proc/$(pgrep -ox `+name+`)/stat`), 64)
-	harness.Must(b, err)
+	must.OK(b, err)
 	return ticks / 100
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // settleTime lets the engines finish cleaning up after a stop.
@@ -54,7 +55,7 @@ func (w *wakes) add(b *testing.B, fn *harness.Function) {
 	if cluster.Orchestrator == harness.Swarm {
 		tasks, err := cluster.Main.Engine.TaskList(b.Context(), swarm.TaskListOptions{Filters: filters.NewArgs(
 			filters.Arg("service", fn.Workloads(b)[0].Name), filters.Arg("desired-state", "running"))})
-		harness.Must(b, err)
+		must.OK(b, err)
 		w.afterRunning = append(w.afterRunning, answered.Sub(tasks[0].UpdatedAt))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 var absolutePath = regexp.MustCompile(`/\S+`)
@@ -19,10 +20,10 @@ var absolutePath = regexp.MustCompile(`/\S+`)
 // copyProgram puts one of this machine's programs in the process's container, with its libraries.
 func copyProgram(b *testing.B, process *harness.Process, path string) {
 	libraries, err := exec.Command("ldd", path).Output()
-	harness.Must(b, err)
+	must.OK(b, err)
 	for _, file := range append(absolutePath.FindAllString(string(libraries), -1), path) {
 		content, err := os.ReadFile(file)
-		harness.Must(b, err)
+		must.OK(b, err)
 		process.WriteFile(b, file, string(content))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestKilledProviderLosesNoWriteAndLeavesNothing(t *testing.T) {
@@ -17,7 +18,7 @@ func TestKilledProviderLosesNoWriteAndLeavesNothing(t *testing.T) {
 	installation := cluster.NewInstallation(t)
 	provider := cluster.StartProvider(t, installation)
 	node, err := cluster.Second.Engine.Info(t.Context())
-	harness.Must(t, err)
+	must.OK(t, err)
 
 	for _, delay := range []time.Duration{0, 30 * time.Millisecond, 300 * time.Millisecond, 700 * time.Millisecond, 1500 * time.Millisecond} {
 		crash := func() {

@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestPlatformAtItsLimit(t *testing.T) {
@@ -25,10 +26,10 @@ func testOverlayHasNoAddressLeft(t *testing.T) {
 	_, err := engine.NetworkCreate(t.Context(), name, network.CreateOptions{
 		Driver: "overlay", Attachable: true, IPAM: &network.IPAM{Config: []network.IPAMConfig{{Subnet: "10.63.0.0/29"}}},
 	})
-	harness.Must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { cluster.RemoveNetwork(t, name) })
 	provider := cluster.NewProvider(t, cluster.NewInstallation(t), "network="+name)
-	harness.Must(t, engine.NetworkConnect(t.Context(), name, provider.Inspect(t).ID, nil))
+	must.OK(t, engine.NetworkConnect(t.Context(), name, provider.Inspect(t).ID, nil))
 	provider.Start(t)
 
 	fn := provider.DeployReady(t, cluster.On(cluster.Main), harness.Abrupt)

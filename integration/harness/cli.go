@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // Exit is how a run of the binary ended.
@@ -23,16 +25,16 @@ type Exit struct {
 func (c *Client) Command(t T, args ...string) *exec.Cmd {
 	t.Helper()
 	home, err := os.MkdirTemp("", "operator")
-	Must(t, err)
+	must.OK(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	t.Cleanup(func() {
 		cancel()
-		Must(t, os.RemoveAll(home))
+		must.OK(t, os.RemoveAll(home))
 	})
 	login := fmt.Sprintf("auths:\n- gateway: %s\n  auth: basic\n  token: %s\n",
 		c.URL, base64.StdEncoding.EncodeToString([]byte(User+":"+c.cluster.Password)))
-	Must(t, os.Mkdir(filepath.Join(home, ".openfaas"), 0o700))
-	Must(t, os.WriteFile(filepath.Join(home, ".openfaas", "config.yml"), []byte(login), 0o600))
+	must.OK(t, os.Mkdir(filepath.Join(home, ".openfaas"), 0o700))
+	must.OK(t, os.WriteFile(filepath.Join(home, ".openfaas", "config.yml"), []byte(login), 0o600))
 
 	command := exec.CommandContext(ctx, c.cluster.Binary, args...)
 	command.Dir = home

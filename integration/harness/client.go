@@ -12,6 +12,8 @@ import (
 	"time"
 
 	sdk "github.com/openfaas/go-sdk"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // longestCall bounds every request, so that a hang fails its own test and not the whole run.
@@ -50,7 +52,7 @@ func (c *Cluster) newClient(address, installation string) *Client {
 func (c *Client) NewRequest(t T, method, target string, body io.Reader) *http.Request {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, c.URL+target, body)
-	Must(t, err)
+	must.OK(t, err)
 	if strings.HasPrefix(target, "/system/") {
 		request.SetBasicAuth(User, c.cluster.Password)
 	}
@@ -72,7 +74,7 @@ func (c *Client) Try(request *http.Request) (Reply, error) {
 func (c *Client) Send(t T, request *http.Request) Reply {
 	t.Helper()
 	reply, err := c.Try(request)
-	Must(t, err)
+	must.OK(t, err)
 	return reply
 }
 
@@ -92,7 +94,7 @@ func (c *Client) Get(t T, target string) Reply {
 func (c *Client) DoJSON(t T, method, target string, body any) Reply {
 	t.Helper()
 	encoded, err := json.Marshal(body)
-	Must(t, err)
+	must.OK(t, err)
 	return c.Do(t, method, target, string(encoded))
 }
 

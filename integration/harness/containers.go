@@ -14,6 +14,8 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // Container is a running replica as its node's engine sees it.
@@ -35,13 +37,13 @@ func (f *Function) Containers(t T) []Container {
 		listed, err := node.Engine.ContainerList(t.Context(), container.ListOptions{
 			Filters: filters.NewArgs(filters.Arg("label", "faas_function="+f.Name)),
 		})
-		Must(t, err)
+		must.OK(t, err)
 		for _, summary := range listed {
 			inspected, err := node.Engine.ContainerInspect(t.Context(), summary.ID)
 			if errdefs.IsNotFound(err) {
 				continue
 			}
-			Must(t, err)
+			must.OK(t, err)
 			found = append(found, Container{inspected, node})
 		}
 	}
@@ -83,7 +85,7 @@ func (f *Function) WaitContainers(t T, count int) []Container {
 // Signal sends the replica a signal such as "SIGKILL" or "SIGSTOP", behind the orchestrator's back.
 func (c Container) Signal(t T, signal string) {
 	t.Helper()
-	Must(t, c.Node.Engine.ContainerKill(t.Context(), c.ID, signal))
+	must.OK(t, c.Node.Engine.ContainerKill(t.Context(), c.ID, signal))
 }
 
 // Moments records when the function's containers on a node have the event, such as "start" or "die".
@@ -126,7 +128,7 @@ func (n *Node) printedAt(t T, containerID, text string) (at time.Time) {
 	Eventually(t, Patience, "the line "+text, func() error {
 		for line := range strings.Lines(linesWith(n.logs(t.Context(), filters.NewArgs(filters.Arg("id", containerID))), text)) {
 			stamp, _, _ := strings.Cut(line, " ")
-			Must(t, at.UnmarshalText([]byte(stamp)))
+			must.OK(t, at.UnmarshalText([]byte(stamp)))
 		}
 		if at.IsZero() {
 			return errors.New("it has not been printed")

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/openfaas/go-sdk"
 
 	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
@@ -68,7 +69,7 @@ func (f *Function) Via(client *Client) *Function {
 func (f *Function) Create(t T) {
 	t.Helper()
 	_, err := f.Client.SDK.Deploy(t.Context(), f.Spec)
-	Must(t, err)
+	must.OK(t, err)
 }
 
 // Update edits Spec and sends it.
@@ -76,19 +77,19 @@ func (f *Function) Update(t T, options ...Option) {
 	t.Helper()
 	All(options...)(&f.Spec)
 	_, err := f.Client.SDK.Update(t.Context(), f.Spec)
-	Must(t, err)
+	must.OK(t, err)
 }
 
 // Scale sets the count. The gateway turns anything outside 1 to 5 into one of those.
 func (f *Function) Scale(t T, replicas uint64) {
 	t.Helper()
-	Must(t, f.Client.SDK.ScaleFunction(t.Context(), f.Name, f.Spec.Namespace, replicas))
+	must.OK(t, f.Client.SDK.ScaleFunction(t.Context(), f.Name, f.Spec.Namespace, replicas))
 }
 
 // Delete removes the function.
 func (f *Function) Delete(t T) {
 	t.Helper()
-	Must(t, f.Client.SDK.DeleteFunction(t.Context(), f.Name, f.Spec.Namespace))
+	must.OK(t, f.Client.SDK.DeleteFunction(t.Context(), f.Name, f.Spec.Namespace))
 }
 
 // StatusPath is where the function's status is read.
@@ -106,7 +107,7 @@ func (f *Function) Status(t T) Status {
 func (f *Function) Listed(t T) (types.FunctionStatus, bool) {
 	t.Helper()
 	functions, err := f.Client.SDK.GetFunctions(t.Context(), f.Spec.Namespace)
-	Must(t, err)
+	must.OK(t, err)
 	for _, function := range functions {
 		if function.Name == f.Name {
 			return function, true
@@ -208,7 +209,7 @@ type Outcome struct {
 // Want ends the test unless the call got a whole reply with the status and each of the texts.
 func (o Outcome) Want(t T, status int, texts ...string) Reply {
 	t.Helper()
-	Must(t, o.Err)
+	must.OK(t, o.Err)
 	return o.Reply.Want(t, status, texts...)
 }
 

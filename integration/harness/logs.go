@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/openfaas/faas-provider/logs"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // LogsPath is where the function's logs are read, with more parameters such as "&tail=1".
@@ -20,7 +22,7 @@ func (f *Function) Logs(t T, parameters string) []logs.Message {
 	body := f.Client.Get(t, f.LogsPath("&follow=false"+parameters)).Want(t, http.StatusOK).Body
 	for decoder := json.NewDecoder(bytes.NewReader(body)); decoder.More(); {
 		var message logs.Message
-		Must(t, decoder.Decode(&message))
+		must.OK(t, decoder.Decode(&message))
 		messages = append(messages, message)
 	}
 	return messages

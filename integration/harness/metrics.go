@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // Metric sums the provider's series of that name that have all the labels, each
@@ -12,13 +14,13 @@ import (
 func (c *Client) Metric(t T, name string, labels ...string) (sum float64, found bool) {
 	t.Helper()
 	answer, err := c.Fetch(t, c.MetricsURL+"/metrics")
-	Must(t, err)
+	must.OK(t, err)
 	for line := range strings.Lines(string(answer.Want(t, http.StatusOK).Body)) {
 		series, text, _ := strings.Cut(strings.TrimSpace(line), " ")
 		lacks := func(label string) bool { return !strings.Contains(series, label) }
 		if family, _, _ := strings.Cut(series, "{"); family == name && !slices.ContainsFunc(labels, lacks) {
 			value, err := strconv.ParseFloat(text, 64)
-			Must(t, err)
+			must.OK(t, err)
 			sum, found = sum+value, true
 		}
 	}

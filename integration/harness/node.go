@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/docker/docker/client"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // Node is a machine of the cluster. Its faults hit every test that is running,
@@ -111,7 +113,7 @@ func (n *Node) Drain(t T) (undrain func()) {
 func (n *Node) Exec(t T, command ...string) string {
 	t.Helper()
 	output, err := n.docker(t.Context(), "exec", command...)
-	Must(t, err)
+	must.OK(t, err)
 	return output
 }
 
@@ -130,7 +132,7 @@ func (n *Node) silence(t T, verb, undoVerb string) (undo func()) {
 
 func (n *Node) fault(t T, set func(ctx context.Context, on bool) error) (undo func()) {
 	t.Helper()
-	Must(t, set(t.Context(), true))
+	must.OK(t, set(t.Context(), true))
 	undone := false
 	undo = func() {
 		if undone {
@@ -139,7 +141,7 @@ func (n *Node) fault(t T, set func(ctx context.Context, on bool) error) (undo fu
 		undone = true
 		ctx, cancel := cleanupContext()
 		defer cancel()
-		Must(t, set(ctx, false))
+		must.OK(t, set(ctx, false))
 		Eventually(t, Patience, n.Name+" to be back", n.check)
 	}
 	t.Cleanup(undo)

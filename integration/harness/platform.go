@@ -8,6 +8,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/orchestrators/nomad"
 	"github.com/faas-caravan/faas-caravan/orchestrators/swarm"
@@ -55,7 +56,7 @@ func (f *Function) Workloads(t T) []Workload {
 	t.Helper()
 	owner := record.Owner(spec.ID{Name: f.Name, Namespace: f.Namespace})
 	workloads, err := f.Client.cluster.platform.workloads(t.Context(), f.Client.installation, string(owner))
-	Must(t, err)
+	must.OK(t, err)
 	return workloads
 }
 
@@ -75,19 +76,19 @@ func (f *Function) WaitWorkloads(t T, count int) []Workload {
 // ScaleByHand sets a workload's count with the orchestrator's own API.
 func (c *Cluster) ScaleByHand(t T, w Workload, count int) {
 	t.Helper()
-	Must(t, c.platform.scale(t.Context(), w.Name, count))
+	must.OK(t, c.platform.scale(t.Context(), w.Name, count))
 }
 
 // RemoveByHand removes a workload with the orchestrator's own API.
 func (c *Cluster) RemoveByHand(t T, w Workload) {
 	t.Helper()
-	Must(t, c.platform.remove(t.Context(), w.Name))
+	must.OK(t, c.platform.remove(t.Context(), w.Name))
 }
 
 // CollectGarbage has the orchestrator forget every replica that has ended, with its logs. It is not for parallel tests.
 func (c *Cluster) CollectGarbage(t T) {
 	t.Helper()
-	Must(t, c.platform.collectGarbage(t.Context()))
+	must.OK(t, c.platform.collectGarbage(t.Context()))
 }
 
 // WaitEmpty waits until the orchestrator holds nothing of the installation but the record of its providers.
@@ -113,8 +114,8 @@ func (c *Cluster) Driver(t T, installation string) orchestrators.Driver {
 	} else {
 		driver, err = nomad.New(nomad.Config{Installation: installation, DefaultSize: orchestrators.Resources{MemoryBytes: 128 << 20, MilliCPU: 50}})
 	}
-	Must(t, err)
+	must.OK(t, err)
 	_, err = driver.Connect(t.Context())
-	Must(t, err)
+	must.OK(t, err)
 	return driver
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/pkg/stdcopy"
 	"github.com/docker/go-connections/nat"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 const (
@@ -42,14 +44,14 @@ func (n *Node) newProcess(t T, config *container.Config, host *container.HostCon
 	if host.NetworkMode = cmp.Or(host.NetworkMode, n.cluster.platform.network()); !host.NetworkMode.IsHost() {
 		var err error
 		config.ExposedPorts, host.PortBindings, err = nat.ParsePortSpecs(ports)
-		Must(t, err)
+		must.OK(t, err)
 	}
 	pulling, err := n.Engine.ImagePull(t.Context(), config.Image, image.PullOptions{})
-	Must(t, err)
+	must.OK(t, err)
 	_, err = io.Copy(io.Discard, pulling)
-	Must(t, errors.Join(err, pulling.Close()))
+	must.OK(t, errors.Join(err, pulling.Close()))
 	created, err := n.Engine.ContainerCreate(t.Context(), config, host, nil, nil, "")
-	Must(t, err)
+	must.OK(t, err)
 	p := &Process{node: n, containerID: created.ID}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -57,7 +59,7 @@ func (n *Node) newProcess(t T, config *container.Config, host *container.HostCon
 		}
 		ctx, cancel := cleanupContext()
 		defer cancel()
-		Must(t, n.removeContainers(ctx, p.filter()))
+		must.OK(t, n.removeContainers(ctx, p.filter()))
 	})
 	return p
 }
@@ -77,21 +79,21 @@ func (p *Process) WriteFile(t T, path, content string) {
 	files := tar.NewWriter(&archive)
 	headerErr := files.WriteHeader(&tar.Header{Name: path[1:], Mode: 0o755, Size: int64(len(content)), ModTime: time.Now()})
 	_, contentErr := io.WriteString(files, content)
-	Must(t, errors.Join(headerErr, contentErr, files.Close()))
-	Must(t, p.node.Engine.CopyToContainer(t.Context(), p.containerID, "/", &archive, container.CopyToContainerOptions{}))
+	must.OK(t, errors.Join(headerErr, contentErr, files.Close()))
+	must.OK(t, p.node.Engine.CopyToContainer(t.Context(), p.containerID, "/", &archive, container.CopyToContainerOptions{}))
 }
 
 // Launch starts the process, or starts it again, and returns at once.
 func (p *Process) Launch(t T) {
 	t.Helper()
-	Must(t, p.node.Engine.ContainerStart(t.Context(), p.containerID, container.StartOptions{}))
+	must.OK(t, p.node.Engine.ContainerStart(t.Context(), p.containerID, container.StartOptions{}))
 }
 
 // Inspect returns the container as its engine sees it.
 func (p *Process) Inspect(t T) container.InspectResponse {
 	t.Helper()
 	inspected, err := p.node.Engine.ContainerInspect(t.Context(), p.containerID)
-	Must(t, err)
+	must.OK(t, err)
 	return inspected
 }
 
@@ -107,20 +109,20 @@ func (p *Process) Exec(t T, command ...string) string {
 	t.Helper()
 	engine := p.node.Engine
 	created, err := engine.ContainerExecCreate(t.Context(), p.containerID, container.ExecOptions{Cmd: command, AttachStdout: true, AttachStderr: true})
-	Must(t, err)
+	must.OK(t, err)
 	attached, err := engine.ContainerExecAttach(t.Context(), created.ID, container.ExecAttachOptions{})
-	Must(t, err)
+	must.OK(t, err)
 	defer attached.Close()
 	var output strings.Builder
 	_, err = stdcopy.StdCopy(&output, &output, attached.Reader)
-	Must(t, err)
+	must.OK(t, err)
 	return output.String()
 }
 
 // Signal sends a signal such as "SIGTERM", "SIGSTOP" or "SIGCONT", and returns at once.
 func (p *Process) Signal(t T, signal string) {
 	t.Helper()
-	Must(t, p.node.Engine.ContainerKill(t.Context(), p.containerID, signal))
+	must.OK(t, p.node.Engine.ContainerKill(t.Context(), p.containerID, signal))
 }
 
 // Wait returns the exit code once the process has stopped.
@@ -162,7 +164,7 @@ func (p *Process) Logs() string {
 // StartedAt returns when the process was last started.
 func (p *Process) StartedAt(t T) (at time.Time) {
 	t.Helper()
-	Must(t, at.UnmarshalText([]byte(p.Inspect(t).State.StartedAt)))
+	must.OK(t, at.UnmarshalText([]byte(p.Inspect(t).State.StartedAt)))
 	return at
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // Provider is a provider that a test started. It keeps its URL when it is started again.
@@ -132,7 +133,7 @@ func (p *Process) writeLogin(t T) {
 func (c *Cluster) UpgradeProvider(t T, release string) {
 	t.Helper()
 	_, err := run(t.Context(), "env", "RELEASE="+release, c.Root+"/scripts/install", c.Orchestrator)
-	Must(t, err)
+	must.OK(t, err)
 }
 
 // shippedProviders matches the containers' names on Swarm and on Nomad.

@@ -25,14 +25,6 @@ type T interface {
 	Fatalf(format string, args ...any)
 }
 
-// Must ends the test on an error.
-func Must(t T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
 // Eventually repeats check until it returns nil, and ends the test with its last error after limit.
 func Eventually(t T, limit time.Duration, what string, check func() error) {
 	t.Helper()

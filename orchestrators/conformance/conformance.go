@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -29,7 +30,7 @@ type Images struct {
 func PushImages(t *testing.T) Images {
 	push := func(tag, setting string) string {
 		image, err := testimage.Open().Push(t.Context(), "conformance:"+tag, testimage.Variant{Env: []string{setting}})
-		check(t, err)
+		must.OK(t, err)
 		return image.Digest
 	}
 	return Images{
@@ -74,39 +75,24 @@ type rig struct {
 
 // connect returns the driver of a new installation, which is emptied when the test ends.
 func (r *rig) connect() orchestrators.Driver {
-	d := must(r.newDriver("ct-" + strings.ToLower(rand.Text()[:6])))
-	must(d.Connect(r.Context()))
+	d := must.Value(r.newDriver("ct-" + strings.ToLower(rand.Text()[:6])))
+	must.Value(d.Connect(r.Context()))
 	r.Cleanup(func() {
 		ctx := context.WithoutCancel(r.Context())
-		for _, w := range must(d.ListWorkloads(ctx)) {
-			check(r.T, d.RemoveWorkload(ctx, w.ID))
+		for _, w := range must.Value(d.ListWorkloads(ctx)) {
+			must.OK(r.T, d.RemoveWorkload(ctx, w.ID))
 		}
-		for _, id := range must(d.ListSecrets(ctx)) {
-			check(r.T, d.RemoveSecret(ctx, id))
+		for _, id := range must.Value(d.ListSecrets(ctx)) {
+			must.OK(r.T, d.RemoveSecret(ctx, id))
 		}
-		for _, record := range must(d.ListRecords(ctx, knowsNone)) {
-			check(r.T, d.DeleteRecord(ctx, record.Key, record.Version))
+		for _, record := range must.Value(d.ListRecords(ctx, knowsNone)) {
+			must.OK(r.T, d.DeleteRecord(ctx, record.Key, record.Version))
 		}
 	})
 	return d
 }
 
 func knowsNone(orchestrators.RecordKey, orchestrators.Version) bool { return false }
-
-// must unwraps a result whose error would leave a test nothing to check.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func (r *rig) want(what string, err, kind error) {
 	r.Helper()
@@ -119,7 +105,7 @@ func (r *rig) await(what string, done func() bool) {
 	r.Helper()
 	for deadline := time.Now().Add(patience); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.Fatalf("gave up waiting for %s; the workloads are %+v", what, must(r.driver.ListWorkloads(r.Context())))
+			r.Fatalf("gave up waiting for %s; the workloads are %+v", what, must.Value(r.driver.ListWorkloads(r.Context())))
 		}
 	}
 }

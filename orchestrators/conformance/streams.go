@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -40,27 +41,27 @@ func watchHints(r *rig) {
 
 	expect("the start", orchestrators.Hint{Everything: true})
 	for _, key := range []orchestrators.RecordKey{"watched", orchestrators.BusyRecord} {
-		record := must(r.put(key, 0, "one"))
+		record := must.Value(r.put(key, 0, "one"))
 		expect("a new record", orchestrators.Hint{Record: key})
-		record = must(r.put(key, record.Version, "two"))
+		record = must.Value(r.put(key, record.Version, "two"))
 		expect("a changed record", orchestrators.Hint{Record: key})
-		check(r.T, r.driver.DeleteRecord(ctx, key, record.Version))
+		must.OK(r.T, r.driver.DeleteRecord(ctx, key, record.Version))
 		expect("a deleted record", orchestrators.Hint{Record: key})
 	}
 	spec := r.spec("watched-aaaaaa", r.images.Serving)
-	check(r.T, r.driver.CreateWorkload(ctx, spec, 0))
+	must.OK(r.T, r.driver.CreateWorkload(ctx, spec, 0))
 	expect("a new workload", orchestrators.Hint{Owner: "watched"})
-	check(r.T, r.driver.RemoveWorkload(ctx, spec.ID))
+	must.OK(r.T, r.driver.RemoveWorkload(ctx, spec.ID))
 	expect("a removed workload", orchestrators.Hint{Owner: "watched"})
 }
 
 func logs(r *rig) {
 	ctx, spec := r.Context(), r.spec("logs-aaaaaa", r.images.Serving)
-	check(r.T, r.driver.CreateWorkload(ctx, spec, 1))
+	must.OK(r.T, r.driver.CreateWorkload(ctx, spec, 1))
 	w := r.awaitRunning(spec.ID, 1)
 	var sources []orchestrators.LogSource
 	r.await("a source", func() bool {
-		sources = must(r.driver.LogSources(ctx, "logs"))
+		sources = must.Value(r.driver.LogSources(ctx, "logs"))
 		return len(sources) > 0
 	})
 	if want := (orchestrators.LogSource{Workload: spec.ID, Replica: w.Replicas[0].ID}); len(sources) != 1 || sources[0] != want {
@@ -81,5 +82,5 @@ func logs(r *rig) {
 	stop := sync.OnceValue(func() error { return r.driver.ScaleWorkload(ctx, spec.ID, w.Version, 0) })
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	check(r.T, r.driver.ReadLogs(ctx, orchestrators.LogQuery{Source: sources[0], Tail: 1, Follow: true}, func(orchestrators.LogLine) error { return stop() }))
+	must.OK(r.T, r.driver.ReadLogs(ctx, orchestrators.LogQuery{Source: sources[0], Tail: 1, Follow: true}, func(orchestrators.LogLine) error { return stop() }))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -17,7 +18,7 @@ func (r *rig) spec(id orchestrators.WorkloadID, image string) orchestrators.Work
 func (r *rig) awaitWorkload(id orchestrators.WorkloadID, what string, done func(orchestrators.Workload) bool) (w orchestrators.Workload) {
 	r.Helper()
 	r.await(what, func() bool {
-		listed := must(r.driver.ListWorkloads(r.Context(), id.Owner()))
+		listed := must.Value(r.driver.ListWorkloads(r.Context(), id.Owner()))
 		if len(listed) != 1 {
 			r.Fatalf("%s has the workloads %+v", id.Owner(), listed)
 		}
@@ -41,37 +42,37 @@ func has(w orchestrators.Workload, id orchestrators.ReplicaID) bool {
 
 func onlyTheCountChanges(r *rig) {
 	ctx, spec := r.Context(), r.spec("count-aaaaaa", r.images.Serving)
-	check(r.T, r.driver.CreateWorkload(ctx, r.spec("bystander-aaaaaa", r.images.Serving), 0))
-	check(r.T, r.driver.CreateWorkload(ctx, spec, 0))
+	must.OK(r.T, r.driver.CreateWorkload(ctx, r.spec("bystander-aaaaaa", r.images.Serving), 0))
+	must.OK(r.T, r.driver.CreateWorkload(ctx, spec, 0))
 	r.want("an ID used twice", r.driver.CreateWorkload(ctx, spec, 1), orchestrators.ErrConflict)
 
 	asleep := r.awaitRunning(spec.ID, 0)
-	check(r.T, r.driver.ScaleWorkload(ctx, spec.ID, asleep.Version, 1))
+	must.OK(r.T, r.driver.ScaleWorkload(ctx, spec.ID, asleep.Version, 1))
 	r.want("a stale scale", r.driver.ScaleWorkload(ctx, spec.ID, asleep.Version, 3), orchestrators.ErrConflict)
 	one := r.awaitRunning(spec.ID, 1)
 	if first := one.Replicas[0]; !first.Addr.IsValid() || first.NodeName == "" || first.CreatedAt.IsZero() {
 		r.Errorf("a running replica reads %+v", first)
 	}
-	check(r.T, r.driver.ScaleWorkload(ctx, spec.ID, one.Version, 2))
+	must.OK(r.T, r.driver.ScaleWorkload(ctx, spec.ID, one.Version, 2))
 	if two := r.awaitRunning(spec.ID, 2); !has(two, one.Replicas[0].ID) {
 		r.Errorf("a higher count replaced the replica: %+v, then %+v", one, two)
 	}
 
-	check(r.T, r.driver.RemoveWorkload(ctx, spec.ID))
-	check(r.T, r.driver.RemoveWorkload(ctx, spec.ID))
+	must.OK(r.T, r.driver.RemoveWorkload(ctx, spec.ID))
+	must.OK(r.T, r.driver.RemoveWorkload(ctx, spec.ID))
 	r.want("scaling a removed workload", r.driver.ScaleWorkload(ctx, spec.ID, one.Version, 1), orchestrators.ErrNotFound)
-	if left := must(r.driver.ListWorkloads(ctx)); len(left) != 1 || left[0].ID != "bystander-aaaaaa" {
+	if left := must.Value(r.driver.ListWorkloads(ctx)); len(left) != 1 || left[0].ID != "bystander-aaaaaa" {
 		r.Errorf("after the removal there are %+v", left)
 	}
 }
 
 func lowerCountStopsWhatMayStopSays(r *rig) {
 	spec := r.spec("lower-aaaaaa", r.images.Serving)
-	check(r.T, r.driver.CreateWorkload(r.Context(), spec, 4))
+	must.OK(r.T, r.driver.CreateWorkload(r.Context(), spec, 4))
 	before := r.awaitRunning(spec.ID, 4)
 	for _, count := range []int{3, 1, 0} {
 		doomed := r.driver.MayStop(before, count)
-		check(r.T, r.driver.ScaleWorkload(r.Context(), spec.ID, before.Version, count))
+		must.OK(r.T, r.driver.ScaleWorkload(r.Context(), spec.ID, before.Version, count))
 		after := r.awaitRunning(spec.ID, count)
 		for _, replica := range before.Replicas {
 			if has(after, replica.ID) == slices.Contains(doomed, replica.ID) {
@@ -85,8 +86,8 @@ func lowerCountStopsWhatMayStopSays(r *rig) {
 }
 
 func failuresAreExplained(r *rig) {
-	check(r.T, r.driver.CreateWorkload(r.Context(), r.spec("exiting-aaaaaa", r.images.Exiting), 1))
-	check(r.T, r.driver.CreateWorkload(r.Context(), r.spec("missing-aaaaaa", r.images.Missing), 1))
+	must.OK(r.T, r.driver.CreateWorkload(r.Context(), r.spec("exiting-aaaaaa", r.images.Exiting), 1))
+	must.OK(r.T, r.driver.CreateWorkload(r.Context(), r.spec("missing-aaaaaa", r.images.Missing), 1))
 
 	exiting := r.awaitWorkload("exiting-aaaaaa", "a second failure", func(w orchestrators.Workload) bool { return w.Failures >= 2 })
 	if fault := exiting.LastFailure; fault.Kind != orchestrators.Exited || fault.ExitCode != 3 {
@@ -105,7 +106,7 @@ func lackOfPlaceIsExplained(r *rig) {
 	huge, astray := r.spec("huge-aaaaaa", r.images.Serving), r.spec("astray-aaaaaa", r.images.Serving)
 	huge.Requests.MemoryBytes, astray.Constraints = 8<<40, nowhere
 	for kind, spec := range map[orchestrators.FaultKind]orchestrators.WorkloadSpec{orchestrators.NoRoom: huge, orchestrators.NoNode: astray} {
-		check(r.T, r.driver.CreateWorkload(r.Context(), spec, 1))
+		must.OK(r.T, r.driver.CreateWorkload(r.Context(), spec, 1))
 		w := r.awaitWorkload(spec.ID, "a reason", func(w orchestrators.Workload) bool { return w.Unplaced != nil })
 		if w.Unplaced.Kind != kind {
 			r.Errorf("%s reads %+v, want %s", spec.ID, w.Unplaced, kind)
@@ -116,19 +117,19 @@ func lackOfPlaceIsExplained(r *rig) {
 func room(r *rig) {
 	spec := r.spec("room-aaaaaa", r.images.Serving)
 	spec.Requests.MemoryBytes = 256 << 20
-	check(r.T, r.driver.CreateWorkload(r.Context(), spec, 1))
+	must.OK(r.T, r.driver.CreateWorkload(r.Context(), spec, 1))
 	replica := r.awaitRunning(spec.ID, 1).Replicas[0]
-	if all := must(r.driver.Room(r.Context(), spec)); len(all) != 2 {
+	if all := must.Value(r.driver.Room(r.Context(), spec)); len(all) != 2 {
 		r.Errorf("without constraints the room is %+v, want two nodes", all)
 	}
 
 	spec.Constraints = []orchestrators.Constraint{{Field: orchestrators.NodeName, Operator: orchestrators.Equal, Value: replica.NodeName}}
-	own := must(r.driver.Room(r.Context(), spec))
+	own := must.Value(r.driver.Room(r.Context(), spec))
 	if len(own) != 1 || own[0].Need.Memory == 0 || own[0].Held[replica.ID] != own[0].Need || own[0].Free.Memory > own[0].Total.Memory-own[0].Need.Memory {
 		r.Errorf("on the node of %s the room is %+v", replica.ID, own)
 	}
 	spec.Constraints = nowhere
-	if none := must(r.driver.Room(r.Context(), spec)); len(none) > 0 {
+	if none := must.Value(r.driver.Room(r.Context(), spec)); len(none) > 0 {
 		r.Errorf("where no node matches the room is %+v", none)
 	}
 }

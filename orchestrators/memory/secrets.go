@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
@@ -12,7 +13,7 @@ import (
 func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, value []byte) error {
 	return d.request(ctx, func(in *installation) error {
 		if len(value) == 0 || len(value) > maxSecret {
-			return orchestrators.Errorf(orchestrators.ErrInvalid, "a secret has 1 to %d bytes", maxSecret)
+			return orchestrators.Invalid("a secret has 1 to %d bytes", maxSecret)
 		}
 		if _, exists := in.secrets[id]; exists {
 			return orchestrators.Errorf(orchestrators.ErrConflict, "secret %s exists", id)
@@ -21,6 +22,9 @@ func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, va
 		return nil
 	})
 }
+
+// RemoveOrphanCopies finds none: workloads share a secret.
+func (d *Driver) RemoveOrphanCopies(context.Context, time.Time) error { return nil }
 
 // ListSecrets implements orchestrators.Secrets.
 func (d *Driver) ListSecrets(ctx context.Context) (ids []orchestrators.SecretID, err error) {

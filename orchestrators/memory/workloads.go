@@ -12,7 +12,7 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 	portable := []orchestrators.NodeField{orchestrators.NodeID, orchestrators.NodeName, orchestrators.NodeOS, orchestrators.NodeArch, orchestrators.NodeLabel}
 	for _, constraint := range spec.Constraints {
 		if !slices.Contains(portable, constraint.Field) {
-			return orchestrators.Errorf(orchestrators.ErrInvalid, "constraints: %q cannot be tested here", constraint.Text)
+			return orchestrators.Invalid("constraints: %q cannot be tested here", constraint.Text)
 		}
 	}
 	return nil

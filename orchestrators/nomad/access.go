@@ -87,9 +87,9 @@ func (d *Driver) explainAccess(a access, err error) error {
 		return orchestrators.Errorf(orchestrators.ErrUnavailable,
 			"the job's workload identity is refused %s: if that lasts, bind the policy in deploy/nomad/policy.hcl to the job, or %s", a.capability, tokenFix)
 	case refused(err):
-		return invalid("the Nomad token is refused %s: %s", a.capability, tokenFix)
+		return orchestrators.Invalid("the Nomad token is refused %s: %s", a.capability, tokenFix)
 	case says(err, "Namespace not found"):
-		return invalid("there is no Nomad namespace %q: correct NOMAD_NAMESPACE, or run: nomad namespace apply %[1]s", d.namespace)
+		return orchestrators.Invalid("there is no Nomad namespace %q: correct NOMAD_NAMESPACE, or run: nomad namespace apply %[1]s", d.namespace)
 	default:
 		return classify("check for "+a.capability, err)
 	}

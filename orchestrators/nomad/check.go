@@ -22,22 +22,22 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 	for _, env := range spec.Env {
 		switch {
 		case env.Key == "" || strings.Contains(env.Key, "=") || !isText(env.Key+"="+env.Value):
-			return invalid("envVars: %q needs a name without \"=\" and a value in UTF-8 without NUL", env.Key)
+			return orchestrators.Invalid("envVars: %q needs a name without \"=\" and a value in UTF-8 without NUL", env.Key)
 		case reservedEnv.MatchString(env.Key):
-			return invalid("envVars: Nomad keeps the name %s for itself: choose another", env.Key)
+			return orchestrators.Invalid("envVars: Nomad keeps the name %s for itself: choose another", env.Key)
 		}
 	}
 	for _, label := range spec.Labels {
 		if text := label.Key + "=" + label.Value; !isText(text) || !norm.NFC.IsNormalString(label.Key) || !norm.NFC.IsNormalString(label.Value) {
-			return invalid("labels: Nomad would alter %q: write it in composed Unicode (NFC), without NUL", label.Key)
+			return orchestrators.Invalid("labels: Nomad would alter %q: write it in composed Unicode (NFC), without NUL", label.Key)
 		}
 	}
 	if len(spec.Secrets) > maxMounts {
-		return invalid("secrets: a function on Nomad mounts at most %d, not %d", maxMounts, len(spec.Secrets))
+		return orchestrators.Invalid("secrets: a function on Nomad mounts at most %d, not %d", maxMounts, len(spec.Secrets))
 	}
 	for _, secret := range spec.Secrets {
 		if !secretName.MatchString(secret.Name) {
-			return invalid("secrets: %q is no file name: use letters, digits, dots, dashes and underscores", secret.Name)
+			return orchestrators.Invalid("secrets: %q is no file name: use letters, digits, dots, dashes and underscores", secret.Name)
 		}
 	}
 	for _, constraint := range spec.Constraints {
@@ -47,10 +47,10 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 	}
 	// Nomad resolves the path as a link, so "//host/" would send its check elsewhere.
 	if path, err := url.Parse(spec.Health.Path); err != nil || path.IsAbs() || strings.HasPrefix(spec.Health.Path, "//") {
-		return invalid("the health path %q must be a path on the function, such as /_/health", spec.Health.Path)
+		return orchestrators.Invalid("the health path %q must be a path on the function, such as /_/health", spec.Health.Path)
 	}
 	if login := spec.Login; login != nil && login.IdentityToken != "" && login.Password == "" {
-		return invalid("the login for %s is an identity token, which Nomad cannot pass on: log in with a password, or set send_registry_credentials=false", login.Server)
+		return orchestrators.Invalid("the login for %s is an identity token, which Nomad cannot pass on: log in with a password, or set send_registry_credentials=false", login.Server)
 	}
 	return nil
 }

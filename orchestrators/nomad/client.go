@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/orchestrators/internal/observe"
 )
 
@@ -41,7 +42,7 @@ func parseAddress(text string) (*url.URL, error) {
 			return address, nil
 		}
 	}
-	return nil, invalid("NOMAD_ADDR is not an address: write it as http://HOST:4646, https://HOST:4646 or unix:///PATH")
+	return nil, orchestrators.Invalid("NOMAD_ADDR is not an address: write it as http://HOST:4646, https://HOST:4646 or unix:///PATH")
 }
 
 func newClients(settings *api.Config, address *url.URL, report func(error)) (clients, error) {
@@ -60,7 +61,7 @@ func newClients(settings *api.Config, address *url.URL, report func(error)) (cli
 		}
 	}
 	if err := api.ConfigureTLS(&http.Client{Transport: base}, settings.TLSConfig); err != nil {
-		return clients{}, invalid("check NOMAD_CACERT, NOMAD_CAPATH, NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY: %w", err)
+		return clients{}, orchestrators.Invalid("check NOMAD_CACERT, NOMAD_CAPATH, NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY: %w", err)
 	}
 
 	var failure error

@@ -13,41 +13,27 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
-
-// must unwraps a result whose error would leave a test nothing to check.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func newInstallation() string { return "nt-" + strings.ToLower(rand.Text()[:6]) }
 
 // connect returns a driver whose jobs and variables go when the test ends.
 func connect(t *testing.T, installation string) *Driver {
-	d := must(New(Config{
+	d := must.Value(New(Config{
 		Installation:   installation,
 		DefaultSize:    orchestrators.Resources{MemoryBytes: 64 << 20, MilliCPU: 1},
 		GatewayAddress: netip.MustParseAddr("127.0.0.9"),
 	}))
-	must(d.Connect(t.Context()))
+	must.Value(d.Connect(t.Context()))
 	t.Cleanup(func() {
 		ctx := context.Background()
-		for _, w := range must(d.ListWorkloads(ctx)) {
-			check(t, d.RemoveWorkload(ctx, w.ID))
+		for _, w := range must.Value(d.ListWorkloads(ctx)) {
+			must.OK(t, d.RemoveWorkload(ctx, w.ID))
 		}
-		for _, variable := range must(d.listVariables(ctx, d.variablePrefix())) {
-			check(t, d.deleteVariable(ctx, variable.Path, variable.ModifyIndex))
+		for _, variable := range must.Value(d.listVariables(ctx, d.variablePrefix())) {
+			must.OK(t, d.deleteVariable(ctx, variable.Path, variable.ModifyIndex))
 		}
 	})
 	return d
@@ -56,7 +42,7 @@ func connect(t *testing.T, installation string) *Driver {
 func functionSpec(t *testing.T, id orchestrators.WorkloadID) orchestrators.WorkloadSpec {
 	return orchestrators.WorkloadSpec{
 		ID:         id,
-		Image:      must(testimage.Open().Push(t.Context(), "nomad-driver:plain", testimage.Plain)).Digest,
+		Image:      must.Value(testimage.Open().Push(t.Context(), "nomad-driver:plain", testimage.Plain)).Digest,
 		Env:        []orchestrators.Pair{{Key: "exit_on_sigterm", Value: "true"}},
 		Port:       8080,
 		Health:     orchestrators.Probe{Path: "/_/health", Period: time.Second, Timeout: time.Second, FailureThreshold: 2},
@@ -68,7 +54,7 @@ func functionSpec(t *testing.T, id orchestrators.WorkloadID) orchestrators.Workl
 func await(t *testing.T, d *Driver, id orchestrators.WorkloadID, done func(orchestrators.Workload) bool) orchestrators.Workload {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		workloads := must(d.ListWorkloads(t.Context(), id.Owner()))
+		workloads := must.Value(d.ListWorkloads(t.Context(), id.Owner()))
 		if len(workloads) == 1 && done(workloads[0]) {
 			return workloads[0]
 		}
@@ -91,9 +77,9 @@ func running(count int) func(orchestrators.Workload) bool {
 
 func fetch(url string) string {
 	response, err := (&http.Client{Timeout: 30 * time.Second}).Get(url)
-	must(0, err)
+	must.Value(0, err)
 	defer response.Body.Close()
-	return string(must(io.ReadAll(response.Body)))
+	return string(must.Value(io.ReadAll(response.Body)))
 }
 
 func call(replica orchestrators.Replica, path string) string {

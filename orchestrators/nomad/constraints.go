@@ -33,14 +33,14 @@ func target(c orchestrators.Constraint) string {
 func checkConstraint(c orchestrators.Constraint) error {
 	switch {
 	case target(c) == "":
-		return invalid("constraints: %q tests something that only Swarm has: set meta on the Nomad clients, and test that as node.labels.KEY", c.Text)
+		return orchestrators.Invalid("constraints: %q tests something that only Swarm has: set meta on the Nomad clients, and test that as node.labels.KEY", c.Text)
 	case operators[string(c.Operator)] == nil:
-		return invalid("constraints: %q has an unknown operator: use one of %s", c.Text, strings.Join(slices.Sorted(maps.Keys(operators)), " "))
+		return orchestrators.Invalid("constraints: %q has an unknown operator: use one of %s", c.Text, strings.Join(slices.Sorted(maps.Keys(operators)), " "))
 	case strings.HasPrefix(c.Value, "${"):
-		return invalid("constraints: Nomad would expand the value in %q: compare with plain text", c.Text)
+		return orchestrators.Invalid("constraints: Nomad would expand the value in %q: compare with plain text", c.Text)
 	case c.Operator == api.ConstraintRegex:
 		if _, err := regexp.Compile(c.Value); err != nil {
-			return invalid("constraints: %q: %w", c.Text, err)
+			return orchestrators.Invalid("constraints: %q: %w", c.Text, err)
 		}
 	}
 	return nil

@@ -41,7 +41,7 @@ func New(config Config) (*Driver, error) {
 	settings := api.DefaultConfig()
 	settings.Namespace = cmp.Or(settings.Namespace, api.DefaultNamespace)
 	if settings.Namespace == api.AllNamespacesNamespace {
-		return nil, invalid("NOMAD_NAMESPACE is %q: name the one namespace that functions run in", settings.Namespace)
+		return nil, orchestrators.Invalid("NOMAD_NAMESPACE is %q: name the one namespace that functions run in", settings.Namespace)
 	}
 	address, err := parseAddress(settings.Address)
 	if err != nil {

@@ -9,11 +9,8 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/internal/lines"
 )
-
-func invalid(format string, args ...any) error {
-	return orchestrators.Errorf(orchestrators.ErrInvalid, format, args...)
-}
 
 // classify gives a kind to the SDK's error from trying to do action. It never
 // returns ErrNotFound: only a caller knows the words that mean it.
@@ -30,14 +27,14 @@ func classify(action string, err error) error {
 		return orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot %s: %w", action, err)
 	case refused(err):
 		// A policy can be mended, so the same request may yet succeed.
-		return orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot %s: Nomad refused the token: %s", action, oneLine(answer.Body()))
+		return orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot %s: Nomad refused the token: %s", action, lines.Join(answer.Body()))
 	case answer.StatusCode() == http.StatusTooManyRequests:
 		return orchestrators.Errorf(orchestrators.ErrUnavailable,
 			"cannot %s: Nomad answered 429 Too Many Requests; raise limits.http_max_conns_per_client if it goes on", action)
 	case answer.StatusCode() == http.StatusBadRequest:
-		return invalid("cannot %s: %s", action, oneLine(answer.Body()))
+		return orchestrators.Invalid("cannot %s: %s", action, lines.Join(answer.Body()))
 	}
-	return orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot %s: Nomad answered %d: %s", action, answer.StatusCode(), oneLine(answer.Body()))
+	return orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot %s: Nomad answered %d: %s", action, answer.StatusCode(), lines.Join(answer.Body()))
 }
 
 // classifySubmission is classify for a request that carries a job. Nomad
@@ -45,7 +42,7 @@ func classify(action string, err error) error {
 func classifySubmission(action string, err error) error {
 	answer, _ := errors.AsType[api.UnexpectedResponseError](err)
 	if says(err, "error occurred:", "errors occurred:", "nonexistent node pool", "job_max_count") {
-		return invalid("cannot %s: %s", action, oneLine(answer.Body()))
+		return orchestrators.Invalid("cannot %s: %s", action, lines.Join(answer.Body()))
 	}
 	return classify(action, err)
 }
@@ -65,8 +62,4 @@ func refused(err error) bool {
 
 func containsAny(text string, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
-}
-
-func oneLine(text string) string {
-	return strings.Join(strings.Fields(text), " ")
 }

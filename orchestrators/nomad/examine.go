@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/internal/lines"
 )
 
 const (
@@ -75,7 +76,7 @@ func examineDocker(nodes []*api.NodeListStub) orchestrators.Finding {
 		case docker == nil || !docker.Detected:
 			unfit = append(unfit, node.Name+" has no Docker")
 		case !docker.Healthy:
-			unfit = append(unfit, node.Name+": "+oneLine(docker.HealthDescription))
+			unfit = append(unfit, node.Name+": "+lines.Join(docker.HealthDescription))
 		case node.SchedulingEligibility != api.NodeSchedulingEligible:
 			unfit = append(unfit, node.Name+" is ineligible")
 		}

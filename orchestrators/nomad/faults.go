@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/internal/lines"
 )
 
 // Task events that the SDK has no names for.
@@ -67,7 +68,7 @@ func readHistory(task *api.TaskState) history {
 
 // eventFault returns the failure that an event tells of, if any.
 func eventFault(event *api.TaskEvent) *orchestrators.Fault {
-	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: oneLine(cmp.Or(event.DisplayMessage, event.Type))}
+	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: lines.Join(cmp.Or(event.DisplayMessage, event.Type))}
 	switch event.Type {
 	case api.TaskTerminated:
 		fault.Kind, fault.ExitCode = orchestrators.Exited, event.ExitCode
@@ -133,5 +134,5 @@ func onNodes(format string, causes map[string]int) string {
 	for _, cause := range slices.Sorted(maps.Keys(causes)) {
 		parts = append(parts, fmt.Sprintf(format, cause)+fmt.Sprintf(" on %d node(s)", causes[cause]))
 	}
-	return oneLine(strings.Join(parts, "; "))
+	return lines.Join(strings.Join(parts, "; "))
 }

@@ -54,7 +54,7 @@ func (d *Driver) ReadLogs(ctx context.Context, query orchestrators.LogQuery, emi
 		if pause == idlePoll {
 			source, err := d.findSource(ctx, query.Source)
 			if err != nil || source.nodeDown() {
-				return ignoreNotFound(err)
+				return orchestrators.IgnoreNotFound(err)
 			}
 			last = source.ended()
 		}

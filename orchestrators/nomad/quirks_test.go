@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -31,7 +32,7 @@ type container struct {
 // inspect asks the engine of the replica's node, which the test cluster leaves open.
 func inspect(t *testing.T, replica orchestrators.Replica) (c container) {
 	t.Helper()
-	check(t, json.Unmarshal([]byte(fetch("http://"+replica.Addr.Addr().String()+":2375/containers/"+taskName+"-"+string(replica.ID)+"/json")), &c))
+	must.OK(t, json.Unmarshal([]byte(fetch("http://"+replica.Addr.Addr().String()+":2375/containers/"+taskName+"-"+string(replica.ID)+"/json")), &c))
 	return c
 }
 
@@ -56,10 +57,10 @@ func TestContainerIsAsSpecified(t *testing.T) {
 	values := map[string]string{"tls.key": string(binary), ".hidden": "\n{{"}
 	for name, value := range values {
 		id := orchestrators.SecretID("of" + strings.ReplaceAll(name, ".", "-"))
-		check(t, d.CreateSecret(t.Context(), id, []byte(value)))
+		must.OK(t, d.CreateSecret(t.Context(), id, []byte(value)))
 		spec.Secrets = append(spec.Secrets, orchestrators.SecretMount{Name: name, ID: id})
 	}
-	check(t, d.CreateWorkload(t.Context(), spec, 1))
+	must.OK(t, d.CreateWorkload(t.Context(), spec, 1))
 	w := await(t, d, spec.ID, func(w orchestrators.Workload) bool { return running(1)(w) && !w.Replicas[0].StartedAt.IsZero() })
 	replica := w.Replicas[0]
 
@@ -82,12 +83,12 @@ func TestContainerIsAsSpecified(t *testing.T) {
 	}
 
 	// A new count, the loss of the copy and a restart all leave the secrets in place.
-	check(t, d.ScaleWorkload(t.Context(), spec.ID, w.Version, 2))
+	must.OK(t, d.ScaleWorkload(t.Context(), spec.ID, w.Version, 2))
 	if after := await(t, d, spec.ID, running(2)).Replicas[0]; after.ID != replica.ID || !after.StartedAt.Equal(replica.StartedAt) {
 		t.Errorf("scaling replaced %+v with %+v", replica, after)
 	}
-	must(d.writes.Variables().Delete(jobVariables+d.jobID(spec.ID), nil))
-	check(t, d.writes.Allocations().Restart(&api.Allocation{ID: string(replica.ID)}, taskName, nil))
+	must.Value(d.writes.Variables().Delete(jobVariables+d.jobID(spec.ID), nil))
+	must.OK(t, d.writes.Allocations().Restart(&api.Allocation{ID: string(replica.ID)}, taskName, nil))
 	w = await(t, d, spec.ID, func(w orchestrators.Workload) bool {
 		return running(2)(w) && w.Replicas[0].StartedAt.After(replica.StartedAt)
 	})
@@ -104,14 +105,14 @@ func TestContainerIsAsSpecified(t *testing.T) {
 func TestServiceRegistrationShowsAStart(t *testing.T) {
 	d := connect(t, newInstallation())
 	spec := functionSpec(t, "start-aaaaaa")
-	check(t, d.CreateWorkload(t.Context(), spec, 1))
+	must.OK(t, d.CreateWorkload(t.Context(), spec, 1))
 	started := await(t, d, spec.ID, running(1)).Replicas[0]
 	var unreported []allocation
 	for _, id := range []string{string(started.ID), "unregistered"} {
 		stub := api.AllocationListStub{ID: id, JobID: d.jobID(spec.ID), ClientStatus: api.AllocClientStatusPending}
 		unreported = append(unreported, allocation{AllocationListStub: stub})
 	}
-	check(t, d.noticeStarts(t.Context(), unreported))
+	must.OK(t, d.noticeStarts(t.Context(), unreported))
 	if !unreported[0].registered || unreported[1].registered {
 		t.Fatalf("got %+v", unreported)
 	}
@@ -120,15 +121,15 @@ func TestServiceRegistrationShowsAStart(t *testing.T) {
 func TestJobStoppedByHandIsRevived(t *testing.T) {
 	d := connect(t, newInstallation())
 	spec := functionSpec(t, "stopped-aaaaaa")
-	check(t, d.CreateWorkload(t.Context(), spec, 1))
+	must.OK(t, d.CreateWorkload(t.Context(), spec, 1))
 	await(t, d, spec.ID, running(1))
 	_, _, err := d.writes.Jobs().Deregister(d.jobID(spec.ID), false, nil)
-	check(t, err)
+	must.OK(t, err)
 	w := await(t, d, spec.ID, running(0))
 	if w.Count != 0 || w.LastFailure != nil {
 		t.Fatalf("got %+v", w)
 	}
-	check(t, d.ScaleWorkload(t.Context(), spec.ID, w.Version, 1))
+	must.OK(t, d.ScaleWorkload(t.Context(), spec.ID, w.Version, 1))
 	await(t, d, spec.ID, running(1))
 }
 
@@ -138,11 +139,11 @@ func TestJobOfAMatchingNameIsLeftAlone(t *testing.T) {
 	ours, theirs := connect(t, name), connect(t, name+"-b")
 	spec := functionSpec(t, "fn-aaaaaa")
 	spec.Secrets = []orchestrators.SecretMount{{Name: "key", ID: "key"}}
-	check(t, theirs.CreateSecret(t.Context(), "key", []byte("theirs")))
-	check(t, ours.CreateSecret(t.Context(), "key", []byte("ours")))
-	check(t, theirs.CreateWorkload(t.Context(), spec, 0))
+	must.OK(t, theirs.CreateSecret(t.Context(), "key", []byte("theirs")))
+	must.OK(t, ours.CreateSecret(t.Context(), "key", []byte("ours")))
+	must.OK(t, theirs.CreateWorkload(t.Context(), spec, 0))
 	before := await(t, theirs, spec.ID, running(0))
-	copyBefore := must(readVariable(t.Context(), theirs.reads, jobVariables+theirs.jobID(spec.ID)))
+	copyBefore := must.Value(readVariable(t.Context(), theirs.reads, jobVariables+theirs.jobID(spec.ID)))
 
 	spec.ID = "b-fn-aaaaaa"
 	if err := ours.CreateWorkload(t.Context(), spec, 1); !errors.Is(err, orchestrators.ErrConflict) {
@@ -151,38 +152,38 @@ func TestJobOfAMatchingNameIsLeftAlone(t *testing.T) {
 	if err := ours.ScaleWorkload(t.Context(), spec.ID, before.Version, 1); !errors.Is(err, orchestrators.ErrNotFound) {
 		t.Errorf("scale: %v", err)
 	}
-	if listed := must(ours.ListWorkloads(t.Context())); len(listed) > 0 {
+	if listed := must.Value(ours.ListWorkloads(t.Context())); len(listed) > 0 {
 		t.Errorf("listed %+v", listed)
 	}
-	check(t, ours.RemoveWorkload(t.Context(), spec.ID))
-	check(t, ours.removeOrphanCopies(t.Context(), time.Now().Add(time.Hour)))
+	must.OK(t, ours.RemoveWorkload(t.Context(), spec.ID))
+	must.OK(t, ours.RemoveOrphanCopies(t.Context(), time.Now().Add(time.Hour)))
 	after := await(t, theirs, before.ID, running(0))
-	if after.Version != before.Version || must(readVariable(t.Context(), theirs.reads, copyBefore.Path)).ModifyIndex != copyBefore.ModifyIndex {
+	if after.Version != before.Version || must.Value(readVariable(t.Context(), theirs.reads, copyBefore.Path)).ModifyIndex != copyBefore.ModifyIndex {
 		t.Error("the job or its secrets changed")
 	}
 }
 
 func TestCopyLeftByACrash(t *testing.T) {
 	d := connect(t, newInstallation())
-	check(t, d.CreateSecret(t.Context(), "key", []byte("value")))
+	must.OK(t, d.CreateSecret(t.Context(), "key", []byte("value")))
 	retried := functionSpec(t, "retried-aaaaaa")
 	retried.Secrets = []orchestrators.SecretMount{{Name: "key", ID: "key"}}
 	abandoned := retried
 	abandoned.ID = "abandoned-aaaaaa"
-	check(t, d.copySecrets(t.Context(), retried))
-	check(t, d.copySecrets(t.Context(), abandoned))
-	check(t, d.CreateWorkload(t.Context(), retried, 0))
+	must.OK(t, d.copySecrets(t.Context(), retried))
+	must.OK(t, d.copySecrets(t.Context(), abandoned))
+	must.OK(t, d.CreateWorkload(t.Context(), retried, 0))
 	expect := func(when string, want int) {
 		t.Helper()
-		if copies := must(d.listVariables(t.Context(), jobVariables+d.jobPrefix())); len(copies) != want {
+		if copies := must.Value(d.listVariables(t.Context(), jobVariables+d.jobPrefix())); len(copies) != want {
 			t.Fatalf("%s: got %+v, want %d", when, copies, want)
 		}
 	}
-	must(d.ListSecrets(t.Context()))
+	must.OK(t, d.RemoveOrphanCopies(t.Context(), time.Now().Add(-time.Minute)))
 	expect("while young", 2)
-	check(t, d.removeOrphanCopies(t.Context(), time.Now().Add(time.Hour)))
+	must.OK(t, d.RemoveOrphanCopies(t.Context(), time.Now().Add(time.Hour)))
 	expect("when old", 1)
-	check(t, d.RemoveWorkload(t.Context(), retried.ID))
+	must.OK(t, d.RemoveWorkload(t.Context(), retried.ID))
 	expect("after removal", 0)
 }
 
@@ -218,15 +219,15 @@ func TestAccess(t *testing.T) {
 	// examine returns what a token with these rules is told.
 	examine := func(t *testing.T, rules string) (orchestrators.Finding, error) {
 		policy := &api.ACLPolicy{Name: admin.config.Installation, Rules: rules}
-		must(admin.writes.ACLPolicies().Upsert(policy, nil))
+		must.Value(admin.writes.ACLPolicies().Upsert(policy, nil))
 		token, _, err := admin.writes.ACLTokens().Create(&api.ACLToken{Type: "client", Policies: []string{policy.Name}}, nil)
-		check(t, err)
+		must.OK(t, err)
 		t.Cleanup(func() {
-			must(admin.writes.ACLTokens().Delete(token.AccessorID, nil))
-			must(admin.writes.ACLPolicies().Delete(policy.Name, nil))
+			must.Value(admin.writes.ACLTokens().Delete(token.AccessorID, nil))
+			must.Value(admin.writes.ACLPolicies().Delete(policy.Name, nil))
 		})
 		t.Setenv("NOMAD_TOKEN", token.SecretID)
-		d := must(New(admin.config))
+		d := must.Value(New(admin.config))
 		_, err = d.Connect(t.Context())
 		return d.Examine(t.Context())[1], err
 	}
@@ -261,7 +262,7 @@ namespace "` + admin.namespace + `" {
 
 	t.Run("missing namespace", func(t *testing.T) {
 		t.Setenv("NOMAD_NAMESPACE", "absent")
-		if _, err := must(New(admin.config)).Connect(t.Context()); !errors.Is(err, orchestrators.ErrInvalid) || !strings.Contains(err.Error(), "namespace apply absent") {
+		if _, err := must.Value(New(admin.config)).Connect(t.Context()); !errors.Is(err, orchestrators.ErrInvalid) || !strings.Contains(err.Error(), "namespace apply absent") {
 			t.Errorf("Connect: %v", err)
 		}
 	})

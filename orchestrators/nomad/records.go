@@ -52,7 +52,7 @@ func (d *Driver) ListRecords(ctx context.Context, known func(orchestrators.Recor
 	}
 	err = inParallel(ctx, len(unread), func(ctx context.Context, i int) (err error) {
 		unread[i], err = d.GetRecord(ctx, unread[i].Key)
-		return ignoreNotFound(err)
+		return orchestrators.IgnoreNotFound(err)
 	})
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (d *Driver) GetRecord(ctx context.Context, key orchestrators.RecordKey) (or
 // PutRecord implements [orchestrators.Records].
 func (d *Driver) PutRecord(ctx context.Context, record orchestrators.Record) (orchestrators.Record, error) {
 	if len(record.Data) > orchestrators.MaxRecordBytes {
-		return orchestrators.Record{}, invalid("record %s has %d bytes, and the most is %d", record.Key, len(record.Data), orchestrators.MaxRecordBytes)
+		return orchestrators.Record{}, orchestrators.Invalid("record %s has %d bytes, and the most is %d", record.Key, len(record.Data), orchestrators.MaxRecordBytes)
 	}
 	variable := dataVariable(d.recordPath(record.Key), record.Data)
 	variable.ModifyIndex = uint64(record.Version)

@@ -19,8 +19,6 @@ const (
 
 	// jobVariables is where a job can read the variable of its own name with no policy.
 	jobVariables = "nomad/jobs/"
-	// orphanAge is far longer than the time between writing a copy and registering its job.
-	orphanAge = 10 * time.Minute
 )
 
 func (d *Driver) secretPath(id orchestrators.SecretID) string {
@@ -33,7 +31,7 @@ func mountItem(i int) string { return "s" + strconv.Itoa(i) }
 // CreateSecret implements [orchestrators.Secrets].
 func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, value []byte) error {
 	if len(value) == 0 || len(value) > maxSecretBytes {
-		return invalid("a secret on Nomad holds 1 to %d bytes, not %d", maxSecretBytes, len(value))
+		return orchestrators.Invalid("a secret on Nomad holds 1 to %d bytes, not %d", maxSecretBytes, len(value))
 	}
 	_, _, err := d.writes.Variables().CheckedCreate(dataVariable(d.secretPath(id), value), writing(ctx))
 	return classify("create secret "+string(id), err)
@@ -41,9 +39,6 @@ func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, va
 
 // ListSecrets implements [orchestrators.Secrets].
 func (d *Driver) ListSecrets(ctx context.Context) ([]orchestrators.SecretID, error) {
-	if err := d.removeOrphanCopies(ctx, time.Now().Add(-orphanAge)); err != nil {
-		return nil, err
-	}
 	prefix := d.secretPath("")
 	variables, err := d.listVariables(ctx, prefix)
 	if err != nil {
@@ -68,7 +63,7 @@ func (d *Driver) InheritedSecret(_ context.Context, name string) (orchestrators.
 }
 
 // copySecrets puts a workload's values where its job can read them. It comes
-// before the job, so a crash leaves at worst a copy for removeOrphanCopies.
+// before the job, so a crash leaves at worst a copy for RemoveOrphanCopies.
 func (d *Driver) copySecrets(ctx context.Context, spec orchestrators.WorkloadSpec) error {
 	jobID := d.jobID(spec.ID)
 	// Any job of this name could read the copy, so there must be none yet.
@@ -98,7 +93,7 @@ func (d *Driver) copySecrets(ctx context.Context, spec orchestrators.WorkloadSpe
 		_, _, err = d.writes.Variables().Update(copied, writing(ctx))
 	}
 	if says(err, "limited to 64KiB") {
-		return invalid("secrets: those of one function hold at most %d bytes together on Nomad", maxSecretBytes)
+		return orchestrators.Invalid("secrets: those of one function hold at most %d bytes together on Nomad", maxSecretBytes)
 	}
 	return classify("copy secrets to "+copied.Path, err)
 }
@@ -107,7 +102,7 @@ func (d *Driver) copySecrets(ctx context.Context, spec orchestrators.WorkloadSpe
 func (d *Driver) removeCopy(ctx context.Context, jobID string, old func(written time.Time) bool) error {
 	copied, err := readVariable(ctx, d.writes, jobVariables+jobID)
 	if err != nil || !d.marked(copied.Items) || !old(time.Unix(0, copied.ModifyTime)) {
-		return ignoreNotFound(err)
+		return orchestrators.IgnoreNotFound(err)
 	}
 	if err := d.deleteVariable(ctx, copied.Path, copied.ModifyIndex); !errors.Is(err, orchestrators.ErrConflict) {
 		return err
@@ -116,8 +111,8 @@ func (d *Driver) removeCopy(ctx context.Context, jobID string, old func(written 
 	return nil
 }
 
-// removeOrphanCopies removes the copies written before cutoff that have no job.
-func (d *Driver) removeOrphanCopies(ctx context.Context, cutoff time.Time) error {
+// RemoveOrphanCopies implements [orchestrators.Secrets].
+func (d *Driver) RemoveOrphanCopies(ctx context.Context, cutoff time.Time) error {
 	copies, err := d.listVariables(ctx, jobVariables+d.jobPrefix())
 	if err != nil || len(copies) == 0 {
 		return err

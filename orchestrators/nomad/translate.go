@@ -125,7 +125,7 @@ func (d *Driver) healthService(spec orchestrators.WorkloadSpec) *api.Service {
 	}
 }
 
-// dockerConfig leaves force_pull off even for AlwaysPull: it has no fallback
+// dockerConfig leaves force_pull off: it has no fallback
 // to the node's own image, so one that is only loaded there would never run.
 func (d *Driver) dockerConfig(spec orchestrators.WorkloadSpec, size size) map[string]any {
 	labels := make(map[string]string, len(spec.Labels)+2)

@@ -38,10 +38,3 @@ func (d *Driver) deleteVariable(ctx context.Context, path string, index uint64) 
 	}
 	return classify("delete variable "+path, err)
 }
-
-func ignoreNotFound(err error) error {
-	if errors.Is(err, orchestrators.ErrNotFound) {
-		return nil
-	}
-	return err
-}

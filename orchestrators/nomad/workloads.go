@@ -63,7 +63,7 @@ func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID
 		_, _, err = d.writes.Jobs().DeregisterOpts(d.jobID(id), options, writing(ctx))
 		err = classify("remove job "+d.jobID(id), err)
 	}
-	if ignoreNotFound(err) != nil {
+	if orchestrators.IgnoreNotFound(err) != nil {
 		return err
 	}
 	return d.removeCopy(ctx, d.jobID(id), func(time.Time) bool { return true })

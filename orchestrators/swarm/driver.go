@@ -15,6 +15,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/internal/lines"
 )
 
 const (
@@ -50,10 +51,10 @@ var _ orchestrators.Driver = (*Driver)(nil)
 func New(config Config) (*Driver, error) {
 	engine, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation(), withTransport(config.Observe))
 	if err != nil {
-		return nil, invalid("check DOCKER_HOST and DOCKER_CERT_PATH: %w", err)
+		return nil, orchestrators.Invalid("check DOCKER_HOST and DOCKER_CERT_PATH: %w", err)
 	}
 	if host := engine.DaemonHost(); !strings.HasPrefix(host, "unix://") && !strings.HasPrefix(host, "tcp://") {
-		return nil, invalid("DOCKER_HOST is %s: use a unix:// or tcp:// address", host)
+		return nil, orchestrators.Invalid("DOCKER_HOST is %s: use a unix:// or tcp:// address", host)
 	}
 	d := &Driver{config: config, engine: engine}
 	d.cluster.Store(&clusterFacts{api: oldestAPI})
@@ -112,7 +113,7 @@ func checkManager(info system.Info) error {
 		return mistake(fmt.Sprintf("the Docker engine %s is a Swarm worker", info.Name),
 			"run on a manager (constraint node.role == manager), or set DOCKER_HOST to one")
 	case !state.ControlAvailable || state.Error != "":
-		return outage(fmt.Sprintf("the Swarm manager %s is not ready (%s)", info.Name, oneLine(string(state.LocalNodeState)+" "+state.Error)),
+		return outage(fmt.Sprintf("the Swarm manager %s is not ready (%s)", info.Name, lines.Join(string(state.LocalNodeState)+" "+state.Error)),
 			"bring more than half of the managers up")
 	}
 	return nil

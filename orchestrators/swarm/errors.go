@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"strings"
 
 	"github.com/containerd/errdefs"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/internal/lines"
 )
 
 var (
@@ -45,23 +45,12 @@ func classify(err error) error {
 // engineError is an error of the SDK, on one line and without its preamble.
 type engineError struct{ error }
 
-func (e engineError) Error() string { return oneLine(preamble.ReplaceAllString(e.error.Error(), "")) }
+func (e engineError) Error() string {
+	return lines.Join(preamble.ReplaceAllString(e.error.Error(), ""))
+}
 func (e engineError) Unwrap() error { return e.error }
 
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
-
 func isNotFound(err error) bool { return errors.Is(err, orchestrators.ErrNotFound) }
-
-func ignoreNotFound(err error) error {
-	if isNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-func invalid(format string, args ...any) error {
-	return orchestrators.Errorf(orchestrators.ErrInvalid, format, args...)
-}
 
 func notFound(format string, args ...any) error {
 	return orchestrators.Errorf(orchestrators.ErrNotFound, format, args...)

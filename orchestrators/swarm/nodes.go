@@ -77,13 +77,13 @@ func checkConstraint(c orchestrators.Constraint) error {
 	field, known := nodeFields[c.Field]
 	switch {
 	case !known:
-		return invalid("constraints: %q: Swarm nodes have no %s: give them a label and use node.labels.KEY", c.Text, c.Field)
+		return orchestrators.Invalid("constraints: %q: Swarm nodes have no %s: give them a label and use node.labels.KEY", c.Text, c.Field)
 	case c.Operator != orchestrators.Equal && c.Operator != orchestrators.NotEqual:
-		return invalid("constraints: %q: Swarm has no operator %s: use == or !=", c.Text, c.Operator)
+		return orchestrators.Invalid("constraints: %q: Swarm has no operator %s: use == or !=", c.Text, c.Operator)
 	case strings.HasSuffix(field.name, ".") && !constraintKey.MatchString(c.Key):
-		return invalid("constraints: %q: on Swarm, use a key of letters, digits, dots, dashes and underscores", c.Text)
+		return orchestrators.Invalid("constraints: %q: on Swarm, use a key of letters, digits, dots, dashes and underscores", c.Text)
 	case !constraintValue.MatchString(strings.TrimSpace(c.Value)):
-		return invalid(`constraints: %q: on Swarm, use a value of letters, digits, spaces and _-:.*()?+[]\^$|/`, c.Text)
+		return orchestrators.Invalid(`constraints: %q: on Swarm, use a value of letters, digits, spaces and _-:.*()?+[]\^$|/`, c.Text)
 	}
 	return nil
 }

@@ -48,13 +48,13 @@ func (d *Driver) GetRecord(ctx context.Context, key orchestrators.RecordKey) (or
 // PutRecord implements orchestrators.Records.
 func (d *Driver) PutRecord(ctx context.Context, r orchestrators.Record) (orchestrators.Record, error) {
 	if len(r.Data) > orchestrators.MaxRecordBytes {
-		return orchestrators.Record{}, invalid("record %s has %d bytes, and the most is %d", r.Key, len(r.Data), orchestrators.MaxRecordBytes)
+		return orchestrators.Record{}, orchestrators.Invalid("record %s has %d bytes, and the most is %d", r.Key, len(r.Data), orchestrators.MaxRecordBytes)
 	}
 	spec := d.configSpec(r.Key, dataLabel, base64.StdEncoding.EncodeToString(r.Data))
 	config, err := d.findConfig(ctx, r.Key)
 	switch {
 	case r.Version == 0 && errors.Is(err, errForeign):
-		err = invalid("the Swarm config %s is not this installation's: remove it, or choose another installation name", spec.Name)
+		err = orchestrators.Invalid("the Swarm config %s is not this installation's: remove it, or choose another installation name", spec.Name)
 	case r.Version == 0 && isNotFound(err):
 		_, err = d.engine.ConfigCreate(ctx, spec)
 		err = classify(err)
@@ -79,20 +79,20 @@ func (d *Driver) PutRecord(ctx context.Context, r orchestrators.Record) (orchest
 func (d *Driver) DeleteRecord(ctx context.Context, key orchestrators.RecordKey, version orchestrators.Version) error {
 	config, err := d.findConfig(ctx, key)
 	if err != nil {
-		return ignoreNotFound(err)
+		return orchestrators.IgnoreNotFound(err)
 	}
 	config.Spec = d.configSpec(key, sealedLabel, "true")
 	err = d.updateConfig(ctx, config, version, config.Spec)
 	if errors.Is(err, orchestrators.ErrConflict) {
 		// The other write may have been a seal.
 		if _, err := d.findConfig(ctx, key); err != nil {
-			return ignoreNotFound(err)
+			return orchestrators.IgnoreNotFound(err)
 		}
 	}
 	if err == nil {
 		d.sweep(ctx, config)
 	}
-	return ignoreNotFound(err)
+	return orchestrators.IgnoreNotFound(err)
 }
 
 var errForeign = errors.New("it is not this installation's")

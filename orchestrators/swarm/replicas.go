@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/internal/lines"
 )
 
 // addressPatience is how long a task may lack an address before that is a
@@ -129,7 +130,7 @@ func whyUnplaced(task swarm.Task, nodes nodesByID, now time.Time) *orchestrators
 	if task.Spec.Placement != nil {
 		constraints = task.Spec.Placement.Constraints
 	}
-	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: oneLine(task.Status.Err)}
+	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: lines.Join(task.Status.Err)}
 	switch {
 	// The scheduler tests room first, so it blames room on nodes that do not match either.
 	case len(nodes.matching(constraints).where(isOpen)) == 0:
@@ -146,7 +147,7 @@ var nonZeroExit = regexp.MustCompile(`non-zero exit \((\d+)\)`)
 
 // failureOf returns why a task ended, unless it has not or Swarm stopped it.
 func failureOf(task swarm.Task) *orchestrators.Fault {
-	state, detail := task.Status.State, oneLine(task.Status.Err)
+	state, detail := task.Status.State, lines.Join(task.Status.Err)
 	switch {
 	case task.DesiredState == swarm.TaskStateRemove, strings.Contains(detail, "no longer meets constraints"):
 		return nil

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/mount"
@@ -28,7 +29,7 @@ const (
 // CreateSecret implements orchestrators.Secrets.
 func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, value []byte) error {
 	if len(value) == 0 || len(value) > maxSecretBytes {
-		return invalid("a secret on Swarm has 1 to %d bytes, not %d", maxSecretBytes, len(value))
+		return orchestrators.Invalid("a secret on Swarm has 1 to %d bytes, not %d", maxSecretBytes, len(value))
 	}
 	_, err := d.engine.SecretCreate(ctx, swarm.SecretSpec{
 		Annotations: swarm.Annotations{Name: d.storePrefix() + string(id), Labels: d.mark()},
@@ -37,7 +38,10 @@ func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, va
 	return classify(err)
 }
 
-// ListSecrets implements orchestrators.Secrets. Workloads share a secret, so there are no copies to remove.
+// RemoveOrphanCopies implements orchestrators.Secrets. Workloads share a secret, so there are no copies.
+func (d *Driver) RemoveOrphanCopies(context.Context, time.Time) error { return nil }
+
+// ListSecrets implements orchestrators.Secrets.
 func (d *Driver) ListSecrets(ctx context.Context) ([]orchestrators.SecretID, error) {
 	secrets, err := d.engine.SecretList(ctx, swarm.SecretListOptions{Filters: d.named(d.storePrefix())})
 	if err != nil {
@@ -58,7 +62,7 @@ func (d *Driver) RemoveSecret(ctx context.Context, id orchestrators.SecretID) er
 	if err == nil && d.owns(secret.Spec.Labels) {
 		err = classify(d.engine.SecretRemove(ctx, secret.ID))
 	}
-	return ignoreNotFound(err)
+	return orchestrators.IgnoreNotFound(err)
 }
 
 // InheritedSecret implements orchestrators.Secrets.

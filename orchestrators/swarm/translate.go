@@ -36,16 +36,16 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 		text := variable.Key + "=" + variable.Value
 		switch {
 		case variable.Key == "" || strings.Contains(variable.Key, "="):
-			return invalid("envVars: %q is no name for a variable: use one that is not empty and has no =", variable.Key)
+			return orchestrators.Invalid("envVars: %q is no name for a variable: use one that is not empty and has no =", variable.Key)
 		case strings.ContainsRune(text, 0) || !utf8.ValidString(text):
-			return invalid("envVars: %q has a NUL or is not UTF-8: encode the value, or make it a secret", variable.Key)
+			return orchestrators.Invalid("envVars: %q has a NUL or is not UTF-8: encode the value, or make it a secret", variable.Key)
 		case len(text) > maxVariableBytes:
-			return invalid("envVars: %q is 128 KiB or longer: make it a secret", variable.Key)
+			return orchestrators.Invalid("envVars: %q is 128 KiB or longer: make it a secret", variable.Key)
 		}
 	}
 	for _, secret := range spec.Secrets {
 		if !secretFileName.MatchString(secret.Name) {
-			return invalid("secrets: %q is no file name: use letters, digits, dots, dashes and underscores", secret.Name)
+			return orchestrators.Invalid("secrets: %q is no file name: use letters, digits, dots, dashes and underscores", secret.Name)
 		}
 	}
 	for _, constraint := range spec.Constraints {

@@ -31,7 +31,7 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 			ServerAddress: login.Server, Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken,
 		})
 		if err != nil {
-			return invalid("the login for %s: %w", login.Server, err)
+			return orchestrators.Invalid("the login for %s: %w", login.Server, err)
 		}
 	}
 	_, err = d.engine.ServiceCreate(ctx, service, options)
@@ -58,7 +58,7 @@ func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID
 	if err == nil {
 		err = classify(d.engine.ServiceRemove(ctx, service.ID))
 	}
-	return ignoreNotFound(err)
+	return orchestrators.IgnoreNotFound(err)
 }
 
 // ListWorkloads implements orchestrators.Workloads. A task's name starts with
@@ -129,7 +129,7 @@ func (d *Driver) findService(ctx context.Context, id orchestrators.WorkloadID) (
 
 func replicated(count int) (swarm.ServiceMode, error) {
 	if count < 0 {
-		return swarm.ServiceMode{}, invalid("the count %d is negative", count)
+		return swarm.ServiceMode{}, orchestrators.Invalid("the count %d is negative", count)
 	}
 	return swarm.ServiceMode{Replicated: &swarm.ReplicatedService{Replicas: new(uint64(count))}}, nil
 }

@@ -91,7 +91,7 @@ func (l *loop) create(ctx context.Context, f *record.Function, w record.Workload
 	}
 
 	if i := slices.IndexFunc(w.Inputs.Secrets, func(m orchestrators.SecretMount) bool { return m.ID == "" }); i >= 0 {
-		err = orchestrators.Errorf(orchestrators.ErrInvalid, "secret %s does not exist", w.Inputs.Secrets[i].Name)
+		err = orchestrators.Invalid("secret %s does not exist", w.Inputs.Secrets[i].Name)
 	} else {
 		err = l.config.Driver.CreateWorkload(ctx, workload, w.Count)
 	}

@@ -45,8 +45,6 @@ type Config struct {
 	Driver  orchestrators.Driver
 	Cluster orchestrators.Cluster
 	Images  Images
-	// AlwaysPull applies to images that are not pinned.
-	AlwaysPull bool
 	// CallLimit, HoldTimeout and HoldLimit bound calls.
 	CallLimit, HoldTimeout time.Duration
 	HoldLimit              int

@@ -79,11 +79,11 @@ func undoTarget(f *record.Function, to int) (*record.Revision, error) {
 	}
 	switch to {
 	case 0:
-		return nil, orchestrators.Errorf(orchestrators.ErrInvalid, "%s has no earlier revision that served", f.ID)
+		return nil, orchestrators.Invalid("%s has no earlier revision that served", f.ID)
 	case f.Newest().Number:
-		return nil, orchestrators.Errorf(orchestrators.ErrInvalid, "revision %d is already the newest of %s", to, f.ID)
+		return nil, orchestrators.Invalid("revision %d is already the newest of %s", to, f.ID)
 	}
-	return nil, orchestrators.Errorf(orchestrators.ErrInvalid, "%s has no revision %d: its rollout history lists those that are kept", f.ID, to)
+	return nil, orchestrators.Invalid("%s has no revision %d: its rollout history lists those that are kept", f.ID, to)
 }
 
 // Scale stores a function's count.
@@ -93,10 +93,10 @@ func (c *Control) Scale(ctx context.Context, id spec.ID, replicas int) error {
 		case replicas == current.Replicas:
 			return current, nil
 		case replicas > bounds.Max:
-			return nil, orchestrators.Errorf(orchestrators.ErrInvalid,
+			return nil, orchestrators.Invalid(
 				"replicas: %d is above %s's maximum of %d: raise its label com.openfaas.scale.max", replicas, id, bounds.Max)
 		case replicas != 0 && replicas < bounds.Min:
-			return nil, orchestrators.Errorf(orchestrators.ErrInvalid,
+			return nil, orchestrators.Invalid(
 				"replicas: %d is below %s's minimum of %d: lower its label com.openfaas.scale.min, or scale to 0", replicas, id, bounds.Min)
 		}
 		next := current.Clone()

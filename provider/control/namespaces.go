@@ -63,7 +63,7 @@ func (c *Control) UpdateNamespace(ctx context.Context, namespace spec.Namespace)
 // DeleteNamespace removes a namespace that is empty.
 func (c *Control) DeleteNamespace(ctx context.Context, name string) error {
 	if name == spec.DefaultNamespace {
-		return orchestrators.Errorf(orchestrators.ErrInvalid, "namespace %s is the default one, and cannot be deleted", name)
+		return orchestrators.Invalid("namespace %s is the default one, and cannot be deleted", name)
 	}
 	return c.releasing(ctx, func() error {
 		return c.store.Namespaces.Update(ctx, namespaceHandle(name), func(current *record.Namespace) (*record.Namespace, error) {

@@ -69,7 +69,7 @@ func usesSecret(f *record.Function, name string) bool {
 // putSecret stores the value before the record that names it. If the record then fails, the sweep takes the value.
 func (c *Control) putSecret(ctx context.Context, id spec.ID, value []byte, allowed func(context.Context, *record.Secret) error) error {
 	if limit := c.config.Cluster.MaxSecretBytes; len(value) == 0 || len(value) > limit {
-		return orchestrators.Errorf(orchestrators.ErrInvalid,
+		return orchestrators.Invalid(
 			"value: secret %s has %d bytes, and on this orchestrator it must have 1 to %d", id, len(value), limit)
 	}
 	return c.using(ctx, func(ctx context.Context) error {
@@ -107,7 +107,7 @@ func (c *Control) findSecrets(ctx context.Context, namespace string, names []str
 		}
 		value, err := c.inheritedSecret(ctx, id)
 		if errors.Is(err, orchestrators.ErrNotFound) {
-			err = orchestrators.Errorf(orchestrators.ErrInvalid,
+			err = orchestrators.Invalid(
 				"secrets: %s does not exist in namespace %s: make it with faas-cli secret create", name, namespace)
 		}
 		if err != nil {
@@ -116,7 +116,7 @@ func (c *Control) findSecrets(ctx context.Context, namespace string, names []str
 		inherited = append(inherited, orchestrators.SecretMount{Name: name, ID: value})
 	}
 	if limit := c.config.Cluster.MaxMountedBytes; total > limit {
-		return nil, orchestrators.Errorf(orchestrators.ErrInvalid,
+		return nil, orchestrators.Invalid(
 			"secrets: together they have %d bytes, and on this orchestrator one function can mount %d", total, limit)
 	}
 	return inherited, nil

@@ -14,6 +14,8 @@ const (
 	sweepSpacing  = 250 * time.Millisecond
 	// strayGrace outlasts the gap between storing a value and the record that names it.
 	strayGrace = 4 * writeTimeout
+	// orphanAge is far longer than the time between copying a workload's secrets and making it.
+	orphanAge = 10 * time.Minute
 )
 
 // sweeper removes the secret values that no record names.
@@ -40,6 +42,9 @@ func (c *Control) sweepSecrets(ctx context.Context) {
 
 // sweep reports whether an unused value is left for later.
 func (s *sweeper) sweep(ctx context.Context) (pending bool, err error) {
+	if err := s.config.Driver.RemoveOrphanCopies(ctx, time.Now().Add(-orphanAge)); err != nil {
+		return false, err
+	}
 	stored, err := s.config.Driver.ListSecrets(ctx)
 	if err != nil {
 		return false, err

@@ -3,6 +3,7 @@ package lines
 
 import (
 	"bytes"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -67,3 +68,6 @@ func (s *Splitter) emitPiece() error {
 	s.pending = append(s.pending[:0], s.pending[cut:]...)
 	return s.emit(piece)
 }
+
+// Join puts a platform's text on one line.
+func Join(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // BenchmarkCall times whole calls on 32 connections. The caller and the replica
@@ -22,7 +24,7 @@ func BenchmarkCall(b *testing.B) {
 	} {
 		b.Run(call.name, func(b *testing.B) {
 			l, err := net.Listen("tcp", "127.0.0.1:0")
-			must(b, err)
+			must.OK(b, err)
 			defer l.Close()
 			go func() { _ = fasthttp.Serve(l, func(ctx *fasthttp.RequestCtx) { ctx.SetBody(ctx.PostBody()) }) }()
 			r := newRig(b, Config{}, Events{})

@@ -10,27 +10,28 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
 // refusing returns a port that is taken but not listened on, and its socket.
 func refusing(t *testing.T) (Endpoint, int) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = unix.Close(fd) })
 	loopback := [4]byte{127, 0, 0, 1}
-	must(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}))
+	must.OK(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}))
 	bound, err := unix.Getsockname(fd)
-	must(t, err)
+	must.OK(t, err)
 	return Endpoint{ID: "bad", Addr: netip.AddrPortFrom(netip.AddrFrom4(loopback), uint16(bound.(*unix.SockaddrInet4).Port))}, fd
 }
 
 // silent returns a port whose queue is full, so that a dial gets no answer.
 func silent(t *testing.T) Endpoint {
 	endpoint, fd := refusing(t)
-	must(t, unix.Listen(fd, 0))
+	must.OK(t, unix.Listen(fd, 0))
 	filler, err := net.Dial("tcp", endpoint.Addr.String())
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = filler.Close() })
 	return endpoint
 }
@@ -67,26 +68,26 @@ func TestFailedDialGoesBackToTheHold(t *testing.T) {
 func TestCloseThatCrossedTheRequestIsToldFromOneThatFollowedIt(t *testing.T) {
 	t.Parallel()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.OK(t, err)
 	defer l.Close()
 	for _, crossed := range []bool{true, false} {
 		ours, err := net.DialTCP("tcp", nil, l.Addr().(*net.TCPAddr))
-		must(t, err)
+		must.OK(t, err)
 		theirs, err := l.Accept()
-		must(t, err)
+		must.OK(t, err)
 		if crossed {
-			must(t, theirs.Close())
+			must.OK(t, theirs.Close())
 		}
 		sent, err := io.WriteString(ours, "request")
-		must(t, err)
+		must.OK(t, err)
 		if !crossed {
 			expect(t, theirs, "request")
-			must(t, theirs.Close())
+			must.OK(t, theirs.Close())
 		}
 		c := &call{}
 		c.conn = &conn{TCPConn: ours}
 		_, _ = c.Read(make([]byte, 1))
 		equal(t, c.closedBeforeRequest(sent), crossed)
-		must(t, ours.Close())
+		must.OK(t, ours.Close())
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestMethodAndTargetPassAsSent(t *testing.T) {
@@ -197,6 +199,6 @@ func TestBrokenBodyNeverLooksWhole(t *testing.T) {
 	equal(t, reply.Close, true)
 	equal(t, receive(t, outcome), io.ErrUnexpectedEOF)
 
-	must(t, r.send("POST /function/fn HTTP/1.1\r\nHost: h\r\nContent-Length: 99999\r\n\r\nhi").Close())
+	must.OK(t, r.send("POST /function/fn HTTP/1.1\r\nHost: h\r\nContent-Length: 99999\r\n\r\nhi").Close())
 	equal(t, receive(t, outcome), io.ErrUnexpectedEOF)
 }

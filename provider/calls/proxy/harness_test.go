@@ -15,6 +15,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
@@ -41,8 +42,8 @@ func newRig(t testing.TB, config Config, events Events) *rig {
 func newRigOn(t testing.TB, listener server.Config, config Config, events Events) *rig {
 	proxy := New(config)
 	s, err := server.New(listener, proxy.Serve, func(ctx *fasthttp.RequestCtx) { ctx.NotFound() })
-	must(t, err)
-	must(t, s.Listen())
+	must.OK(t, err)
+	must.OK(t, s.Listen())
 	go func() { _ = s.Serve() }()
 	r := &rig{Pool: proxy.Open(fn, events), t: t, addr: fmt.Sprint("127.0.0.1:", s.Port())}
 	r.url = "http://" + r.addr + "/function/fn"
@@ -83,7 +84,7 @@ func replicaOf(t testing.TB, id orchestrators.ReplicaID, handler http.HandlerFun
 // rawReplica runs serve for each connection, after the first request's header.
 func rawReplica(t testing.TB, serve func(net.Conn, *bufio.Reader)) Endpoint {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	go func() {
 		for {
@@ -181,11 +182,11 @@ type wire struct {
 
 func (r *rig) send(request string) wire {
 	conn, err := net.Dial("tcp", r.addr)
-	must(r.t, err)
+	must.OK(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	must(r.t, conn.SetDeadline(time.Now().Add(patience)))
+	must.OK(r.t, conn.SetDeadline(time.Now().Add(patience)))
 	_, err = io.WriteString(conn, request)
-	must(r.t, err)
+	must.OK(r.t, err)
 	return wire{conn, bufio.NewReader(conn)}
 }
 
@@ -223,15 +224,8 @@ func expect(t testing.TB, from io.Reader, want string) {
 	t.Helper()
 	got := make([]byte, len(want))
 	_, err := io.ReadFull(from, got)
-	must(t, err)
+	must.OK(t, err)
 	equal(t, string(got), want)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T comparable](t testing.TB, got, want T) {

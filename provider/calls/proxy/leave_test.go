@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 )
 
@@ -19,9 +20,9 @@ func secureRig(t *testing.T) (*rig, *tls.Config) {
 	source := httptest.NewTLSServer(nil)
 	source.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(source.TLS.Certificates[0].PrivateKey)
-	must(t, err)
+	must.OK(t, err)
 	file := filepath.Join(t.TempDir(), "tls.pem")
-	must(t, os.WriteFile(file, append(
+	must.OK(t, os.WriteFile(file, append(
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: source.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
 	trust := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
@@ -50,7 +51,7 @@ func TestCallerThatLeavesCancelsTheCall(t *testing.T) {
 				// A held call leaves this on the socket, in front of the close.
 				fmt.Fprint(caller, "2\r\nhi\r\n0\r\n\r\n")
 				if stage == "held" {
-					must(t, caller.Close())
+					must.OK(t, caller.Close())
 					r.awaitLoad(0, 0)
 					return
 				}
@@ -68,7 +69,7 @@ func TestCallerThatLeavesCancelsTheCall(t *testing.T) {
 				if stage == "streaming" {
 					expect(t, caller, "HTTP/1.1 200")
 				}
-				must(t, caller.Close())
+				must.OK(t, caller.Close())
 				equal(t, receive(t, steps), "cancelled")
 			})
 		}

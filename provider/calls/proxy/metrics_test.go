@@ -9,11 +9,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func scrape(t *testing.T, proxy *Proxy) string {
 	registry := prometheus.NewPedanticRegistry()
-	must(t, registry.Register(proxy))
+	must.OK(t, registry.Register(proxy))
 	page := httptest.NewRecorder()
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
 	return page.Body.String()
@@ -36,7 +38,7 @@ func TestMetrics(t *testing.T) {
 		}
 	}
 	shows("calls_held"+labels+"} 2", "calls_in_flight"+labels+"} 0")
-	must(t, left.Close())
+	must.OK(t, left.Close())
 	r.awaitLoad(0, 1)
 	r.route(replicaOf(t, "a", say("hi")))
 	receive(t, served).want(t, 200, "hi")

@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -194,7 +195,7 @@ func TestEqualReplicasTakeTurnsAndShareABacklog(t *testing.T) {
 	backlog := make([]ticket, 6)
 	for i := range backlog {
 		_, err := pool.arrive(&backlog[i])
-		must(t, err)
+		must.OK(t, err)
 	}
 	pool.Set(Route{Endpoints: []Endpoint{{ID: "a"}, {ID: "b"}, {ID: "c"}}})
 	var order string
@@ -205,7 +206,7 @@ func TestEqualReplicasTakeTurnsAndShareABacklog(t *testing.T) {
 	for range 3 {
 		call := &ticket{}
 		_, err := pool.arrive(call)
-		must(t, err)
+		must.OK(t, err)
 		order += string(call.endpoint.ID)
 		pool.depart(call, 200, false)
 	}
@@ -218,7 +219,7 @@ func TestHoldLastsSixtySeconds(t *testing.T) {
 		pool.Set(Route{Cause: "image not found"})
 		call := &ticket{}
 		_, err := pool.arrive(call)
-		must(t, err)
+		must.OK(t, err)
 		equal(t, fmt.Sprint(pool.wait(t.Context(), call)), "no replica after 60s: image not found")
 		equal(t, pool.Load(), Load{Calls: 1, Busy: time.Minute, LastActive: time.Now()})
 	})

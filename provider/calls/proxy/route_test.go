@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -130,7 +131,7 @@ func TestConnectionThatTheReplicaClosedIsNotUsed(t *testing.T) {
 	}))
 	for range 5 {
 		r.post(strings.NewReader(strings.Repeat("x", maxInlineBody+1))).want(t, 204, "")
-		must(t, receive(t, closed))
+		must.OK(t, receive(t, closed))
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 func TestHeaderAndEachPieceAreFlushed(t *testing.T) {
@@ -29,7 +31,7 @@ func TestHeaderAndEachPieceAreFlushed(t *testing.T) {
 			}
 		})
 		reply, err := r.client.Get(r.url)
-		must(t, err)
+		must.OK(t, err)
 		equal(t, r.LastReply("a").IsZero(), false)
 		for _, piece := range []string{"1\n", "2\n", "3\n"} {
 			equal(t, r.InFlight("a"), 1)
@@ -47,17 +49,17 @@ func TestFunctionEchoesWhileItReads(t *testing.T) {
 	for _, length := range []int64{-1, 1 << 20} {
 		body, feed := io.Pipe()
 		request, err := http.NewRequest(http.MethodPost, r.url, body)
-		must(t, err)
+		must.OK(t, err)
 		request.ContentLength = length
 		caller := r.send("")
 		go func() { _ = request.Write(unbuffered{caller}) }()
 		fmt.Fprint(feed, "ping")
 		reply, err := http.ReadResponse(caller.in, nil)
-		must(t, err)
+		must.OK(t, err)
 		expect(t, reply.Body, "ping")
 		fmt.Fprint(feed, "pong")
 		expect(t, reply.Body, "pong")
-		must(t, caller.Close())
+		must.OK(t, caller.Close())
 		_, _ = feed.Close(), reply.Body.Close()
 	}
 }
@@ -84,10 +86,10 @@ func TestLargeBodiesAreNotKept(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	reply, err := r.client.Post(r.url, "", io.LimitReader(zeros{}, size))
-	must(t, err)
+	must.OK(t, err)
 	defer reply.Body.Close()
 	n, err := io.Copy(io.Discard, reply.Body)
-	must(t, err)
+	must.OK(t, err)
 	equal(t, n, size)
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/16 {
@@ -146,7 +148,7 @@ func TestWebSocketIsACallWithNoTimeout(t *testing.T) {
 	defer cancel()
 	open := func() net.Conn {
 		socket, _, err := websocket.Dial(ctx, r.url, nil) //nolint:bodyclose // the socket owns it
-		must(t, err)
+		must.OK(t, err)
 		conn := websocket.NetConn(ctx, socket, websocket.MessageText)
 		expect(t, conn, "hello")
 		return conn
@@ -156,7 +158,7 @@ func TestWebSocketIsACallWithNoTimeout(t *testing.T) {
 	fmt.Fprint(first, "ping")
 	expect(t, first, "ping")
 	equal(t, r.InFlight("a"), 2)
-	must(t, first.Close())
+	must.OK(t, first.Close())
 	r.awaitLoad(1, 0)
 
 	r.Abort("a")

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
@@ -63,7 +64,7 @@ func FuzzFrameChunk(f *testing.F) {
 	f.Fuzz(func(t *testing.T, size uint16) {
 		buffer := bytes.Repeat([]byte("x"), int(size)+chunkPrefix+len("\r\n"+lastChunk))
 		body, err := io.ReadAll(httputil.NewChunkedReader(bytes.NewReader(frameChunk(buffer, int(size), true))))
-		must(t, err)
+		must.OK(t, err)
 		equal(t, string(body), strings.Repeat("x", int(size)))
 	})
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -81,34 +82,22 @@ type artifact interface {
 // push stores fn:latest and returns its pinned reference.
 func (r *testRegistry) push(t *testing.T, content artifact) string {
 	t.Helper()
-	check(t, remote.Push(must(name.NewTag(r.host+"/fn")), content, remote.WithTransport(r.Client().Transport)))
-	return r.host + "/fn@" + must(content.Digest()).String()
+	must.OK(t, remote.Push(must.Value(name.NewTag(r.host+"/fn")), content, remote.WithTransport(r.Client().Transport)))
+	return r.host + "/fn@" + must.Value(content.Digest()).String()
 }
 
 func (r *testRegistry) client(dir string) *Registry {
 	return New(Config{Pin: true, Insecure: []string{" HTTP://" + r.host + "/ "}, DockerConfigDir: dir, SendCredentials: true})
 }
 
-func imageWith(env ...string) v1.Image { return must(mutate.Config(empty.Image, v1.Config{Env: env})) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func imageWith(env ...string) v1.Image {
+	return must.Value(mutate.Config(empty.Image, v1.Config{Env: env}))
 }
 
 func wantImage(t *testing.T, r *Registry, image string, want spec.Image) {
 	t.Helper()
 	got, err := r.Resolve(t.Context(), image)
-	check(t, err)
+	must.OK(t, err)
 	if want.Note != "" && strings.Contains(got.Note, want.Note) {
 		want.Note = got.Note
 	}
@@ -227,7 +216,7 @@ func TestLoginFollowsTheFile(t *testing.T) {
 	want := func(image string, want *orchestrators.RegistryLogin) {
 		t.Helper()
 		got, err := r.Login(image)
-		check(t, err)
+		must.OK(t, err)
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s:\n%s", image, diff)
 		}
@@ -237,7 +226,7 @@ func TestLoginFollowsTheFile(t *testing.T) {
 	// Writes of one size and one time, as a file system with a coarse clock shows them.
 	now := time.Now()
 	for _, password := range []string{"a:1", "a:2"} {
-		check(t, os.Chtimes(writeConfig(t, dir, auths("https://Registry.test/v2/", password)), now, now))
+		must.OK(t, os.Chtimes(writeConfig(t, dir, auths("https://Registry.test/v2/", password)), now, now))
 		want("registry.test/fn", &orchestrators.RegistryLogin{Server: "registry.test", Username: "user", Password: password})
 	}
 	want("registry.test:5000/fn", nil)
@@ -245,7 +234,7 @@ func TestLoginFollowsTheFile(t *testing.T) {
 
 	for i, password := range []string{"a:3", "a:4"} {
 		old := now.Add(time.Duration(i-5) * time.Hour)
-		check(t, os.Chtimes(writeConfig(t, dir, auths("https://index.docker.io/v1/", password)), old, old))
+		must.OK(t, os.Chtimes(writeConfig(t, dir, auths("https://index.docker.io/v1/", password)), old, old))
 		want("team/fn", &orchestrators.RegistryLogin{Server: "https://index.docker.io/v1/", Username: "user", Password: password})
 	}
 
@@ -299,6 +288,6 @@ func BenchmarkLogin(b *testing.B) {
 	}
 	r := New(Config{DockerConfigDir: dir, SendCredentials: true})
 	for b.Loop() {
-		must(r.Login("registry.test/team/fn@sha256:" + strings.Repeat("a", 64)))
+		must.Value(r.Login("registry.test/team/fn@sha256:" + strings.Repeat("a", 64)))
 	}
 }

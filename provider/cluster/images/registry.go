@@ -73,7 +73,7 @@ func canonicalHost(registry string) string {
 func parseImage(image string) (reference.Named, error) {
 	named, err := reference.ParseNormalizedNamed(image)
 	if err != nil {
-		return nil, orchestrators.Errorf(orchestrators.ErrInvalid, "image %q: %w", image, err)
+		return nil, orchestrators.Invalid("image %q: %w", image, err)
 	}
 	return named, nil
 }

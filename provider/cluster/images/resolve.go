@@ -37,7 +37,7 @@ func (r *Registry) Resolve(ctx context.Context, image string) (spec.Image, error
 	host := canonicalHost(reference.Domain(named))
 	e, err := r.endpoint(host, logins.byHost[host])
 	if err != nil {
-		return spec.Image{}, orchestrators.Errorf(orchestrators.ErrInvalid, "image %q: %w", image, err)
+		return spec.Image{}, orchestrators.Invalid("image %q: %w", image, err)
 	}
 	resolved, err := r.lookUp(ctx, e, named)
 	switch status := statusOf(err); {

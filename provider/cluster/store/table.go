@@ -162,7 +162,7 @@ func (t *Table[T]) write(ctx context.Context, name string, version orchestrators
 		return err
 	}
 	if len(data) > orchestrators.MaxRecordBytes {
-		return orchestrators.Errorf(orchestrators.ErrInvalid, "the record would take %d bytes, and the limit is %d", len(data), orchestrators.MaxRecordBytes)
+		return orchestrators.Invalid("the record would take %d bytes, and the limit is %d", len(data), orchestrators.MaxRecordBytes)
 	}
 	stored, err := t.records.PutRecord(ctx, orchestrators.Record{Key: t.key(name), Version: version, Data: data})
 	if err != nil {

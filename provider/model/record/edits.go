@@ -32,7 +32,7 @@ func (f *Function) Fit(limit int) error {
 		case f.LastOutput != nil:
 			f.LastOutput = nil
 		default:
-			return orchestrators.Errorf(orchestrators.ErrInvalid,
+			return orchestrators.Invalid(
 				"this revision and those that still run take %d KiB when compressed, and the limit is %d KiB: move large values into secrets",
 				len(data)>>10+1, limit>>10)
 		}

@@ -15,26 +15,20 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func fixture(format int, kind string) []byte {
-	return must(os.ReadFile(fmt.Sprintf("testdata/format-%d/%s", format, kind)))
+	return must.Value(os.ReadFile(fmt.Sprintf("testdata/format-%d/%s", format, kind)))
 }
 
 // contents returns a stored record's JSON, whatever its fields.
 func contents(stored []byte) (tree any) {
 	_, body, _ := bytes.Cut(stored, []byte("\n"))
-	text := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(body)))))
-	must(0, json.Unmarshal(text, &tree))
+	text := must.Value(io.ReadAll(must.Value(gzip.NewReader(bytes.NewReader(body)))))
+	must.Value(0, json.Unmarshal(text, &tree))
 	return tree
 }
 
@@ -49,7 +43,7 @@ func TestRecordsOfEveryFormatOpenWhole(t *testing.T) {
 }
 
 func opensWhole[T Value](t *testing.T, stored []byte) {
-	if diff := cmp.Diff(contents(stored), contents(must(Encode(must(Decode[T](stored)))))); diff != "" {
+	if diff := cmp.Diff(contents(stored), contents(must.Value(Encode(must.Value(Decode[T](stored)))))); diff != "" {
 		t.Errorf("%T changes when it is read and written:\n%s", new(T), diff)
 	}
 }
@@ -77,7 +71,7 @@ func TestHistoryGivesWayButNotARevisionThatRuns(t *testing.T) {
 	random, f := rand.NewChaCha8([32]byte{}), &Function{}
 	for range 8 {
 		noise := make([]byte, 10<<10)
-		must(random.Read(noise))
+		must.Value(random.Read(noise))
 		f.Accept(Revision{Spec: &spec.Spec{Image: fmt.Sprintf("%x", noise)}}, time.Time{})
 		f.Workloads = []Workload{{ID: "a", Revision: 1}}
 	}
@@ -99,13 +93,13 @@ func TestHistoryGivesWayButNotARevisionThatRuns(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add(must(json.Marshal(contents(fixture(1, "function")))))
+	f.Add(must.Value(json.Marshal(contents(fixture(1, "function")))))
 	f.Add([]byte(`{"revisions":[{"number":1,"spec":{}}],"observed":1}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		stored := bytes.NewBufferString("1\n")
 		compressor := gzip.NewWriter(stored)
-		must(compressor.Write(text))
-		must(0, compressor.Close())
+		must.Value(compressor.Write(text))
+		must.Value(0, compressor.Close())
 		function, err := Decode[Function](stored.Bytes())
 		if err != nil || !function.Live() {
 			return

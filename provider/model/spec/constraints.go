@@ -65,7 +65,7 @@ func parseConstraints(texts []string) ([]orchestrators.Constraint, error) {
 		}
 		constraint, err := parseConstraint(text)
 		if err != nil {
-			return nil, invalid("constraints: %.120q: %w", text, err)
+			return nil, orchestrators.Invalid("constraints: %.120q: %w", text, err)
 		}
 		constraints = append(constraints, constraint)
 	}

@@ -18,10 +18,6 @@ var (
 	notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-func invalid(format string, args ...any) error {
-	return orchestrators.Errorf(orchestrators.ErrInvalid, format, args...)
-}
-
 // ParseID validates a function's name. An empty namespace is DefaultNamespace.
 func ParseID(name, namespace string) (ID, error) {
 	name, err := parseDNSLabel("function name", name)
@@ -39,7 +35,7 @@ func ParseQualifiedID(name, namespace string) (ID, error) {
 	}
 	id, err := ParseID(name[:dot], name[dot+1:])
 	if other := strings.TrimSpace(namespace); err == nil && other != "" && other != id.Namespace {
-		return ID{}, invalid("%q is in namespace %q, but the request says %.80q: give one namespace", name, id.Namespace, other)
+		return ID{}, orchestrators.Invalid("%q is in namespace %q, but the request says %.80q: give one namespace", name, id.Namespace, other)
 	}
 	return id, err
 }
@@ -48,7 +44,7 @@ func ParseQualifiedID(name, namespace string) (ID, error) {
 func ParseSecretID(name, namespace string) (ID, error) {
 	name = strings.TrimSpace(name)
 	if len(name) > maxSecretNameLength || !secretName.MatchString(name) {
-		return ID{}, invalid("secret name %.80q is not valid: use at most %d letters, digits, dots, dashes and underscores, and start with a letter or digit",
+		return ID{}, orchestrators.Invalid("secret name %.80q is not valid: use at most %d letters, digits, dots, dashes and underscores, and start with a letter or digit",
 			name, maxSecretNameLength)
 	}
 	return inNamespace(name, namespace)
@@ -73,14 +69,14 @@ func parseDNSLabel(what, name string) (string, error) {
 	name = strings.TrimSpace(name)
 	switch {
 	case name == "":
-		return "", invalid("the %s is missing", what)
+		return "", orchestrators.Invalid("the %s is missing", what)
 	case len(name) > maxNameLength:
-		return "", invalid("%s %.80q is too long: use at most %d characters", what, name, maxNameLength)
+		return "", orchestrators.Invalid("%s %.80q is too long: use at most %d characters", what, name, maxNameLength)
 	case isDNSLabel(name):
 		return name, nil
 	}
 	example := strings.Trim(notInDNSLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")
-	return "", invalid("%s %q is not valid: use lower-case letters, digits and inner dashes, as in %q", what, name, cmp.Or(example, "my-name"))
+	return "", orchestrators.Invalid("%s %q is not valid: use lower-case letters, digits and inner dashes, as in %q", what, name, cmp.Or(example, "my-name"))
 }
 
 // isDNSLabel avoids a regular expression because every status request passes through it.

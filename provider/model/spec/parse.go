@@ -9,6 +9,8 @@ import (
 
 	"github.com/distribution/reference"
 	"github.com/openfaas/faas-provider/types"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
 // MaxBytes bounds a spec, and a namespace, as JSON.
@@ -77,17 +79,17 @@ func checkSize[T *Spec | Namespace](what string, value T) error {
 		return err
 	}
 	if len(encoded) > MaxBytes {
-		return invalid("the %s takes %d bytes as JSON and the limit is %d: shorten its values, or move large ones into secrets", what, len(encoded), MaxBytes)
+		return orchestrators.Invalid("the %s takes %d bytes as JSON and the limit is %d: shorten its values, or move large ones into secrets", what, len(encoded), MaxBytes)
 	}
 	return nil
 }
 
 func checkImage(image string) error {
 	if image == "" {
-		return invalid("image is missing: give one like registry.example.com/team/resize:1.0")
+		return orchestrators.Invalid("image is missing: give one like registry.example.com/team/resize:1.0")
 	}
 	if _, err := reference.ParseNormalizedNamed(image); err != nil {
-		return invalid("image %.120q is not valid: write [REGISTRY/]NAME[:TAG][@sha256:DIGEST], with NAME in lower case and no http://", image)
+		return orchestrators.Invalid("image %.120q is not valid: write [REGISTRY/]NAME[:TAG][@sha256:DIGEST], with NAME in lower case and no http://", image)
 	}
 	return nil
 }
@@ -95,24 +97,24 @@ func checkImage(image string) error {
 func checkEnv(sent Sent) error {
 	for _, key := range slices.Sorted(maps.Keys(sent.Env)) {
 		if strings.Contains(key, "=") {
-			return invalid("envVars: the name %.80q holds \"=\": give the name and the value apart", key)
+			return orchestrators.Invalid("envVars: the name %.80q holds \"=\": give the name and the value apart", key)
 		}
 	}
 	if process, ok := sent.Env["fprocess"]; ok && sent.EnvProcess != "" && process != sent.EnvProcess {
-		return invalid("envProcess and envVars.fprocess differ: give the command once (in a stack file, as fprocess beside image)")
+		return orchestrators.Invalid("envProcess and envVars.fprocess differ: give the command once (in a stack file, as fprocess beside image)")
 	}
 	if strings.ContainsRune(sent.EnvProcess, 0) {
-		return invalid("envProcess holds a NUL character, which no container can be given: remove it")
+		return orchestrators.Invalid("envProcess holds a NUL character, which no container can be given: remove it")
 	}
 	if port := sent.Env["port"]; port != "" && parsePort(port) == 0 {
-		return invalid("envVars.port is where the function listens, and %.80q is not a port: give a number from 1 to 65535", port)
+		return orchestrators.Invalid("envVars.port is where the function listens, and %.80q is not a port: give a number from 1 to 65535", port)
 	}
 	return checkPairs("envVars", sent.Env)
 }
 
 func checkLabels(id ID, sent Sent) error {
 	if name, ok := sent.Labels[NameLabel]; ok && name != id.Name {
-		return invalid("label %s is the provider's own and always holds the function's name: remove it", NameLabel)
+		return orchestrators.Invalid("label %s is the provider's own and always holds the function's name: remove it", NameLabel)
 	}
 	return cmp.Or(checkPairs("labels", sent.Labels), checkPairs("annotations", sent.Annotations))
 }
@@ -121,9 +123,9 @@ func checkPairs(field string, pairs map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(pairs)) {
 		switch {
 		case strings.TrimSpace(key) == "":
-			return invalid("%s: one has no name: name it or remove it", field)
+			return orchestrators.Invalid("%s: one has no name: name it or remove it", field)
 		case strings.ContainsRune(key, 0) || strings.ContainsRune(pairs[key], 0):
-			return invalid("%s: %.80q holds a NUL character, which no container can be given: remove it, or use a secret", field, key)
+			return orchestrators.Invalid("%s: %.80q holds a NUL character, which no container can be given: remove it, or use a secret", field, key)
 		}
 	}
 	return nil
@@ -134,7 +136,7 @@ func parseSecrets(sent []string) ([]string, error) {
 	for _, name := range sent {
 		id, err := ParseSecretID(name, "")
 		if err != nil {
-			return nil, invalid("secrets: %w", err)
+			return nil, orchestrators.Invalid("secrets: %w", err)
 		}
 		names = append(names, id.Name)
 	}

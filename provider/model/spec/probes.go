@@ -43,7 +43,7 @@ func parseProbePath(text string) (string, error) {
 	path := "/" + strings.TrimPrefix(trimmed, "/")
 	_, err := url.ParseRequestURI(path)
 	if trimmed == "" || err != nil || !probePath.MatchString(path) || strings.Contains(path, "//") {
-		return "", invalid("%.80q is not a path: write it like /_/ready, with no host, and percent-encode any other characters", text)
+		return "", orchestrators.Invalid("%.80q is not a path: write it like /_/ready, with no host, and percent-encode any other characters", text)
 	}
 	return path, nil
 }

@@ -35,15 +35,15 @@ func ParseMemory(text string) (int64, error) {
 	}
 	parts := memoryQuantity.FindStringSubmatch(fold(text))
 	if parts == nil {
-		return 0, invalid("%.80q is not an amount of memory: write it like 128Mi or 1.5Gi", text)
+		return 0, orchestrators.Invalid("%.80q is not an amount of memory: write it like 128Mi or 1.5Gi", text)
 	}
 	number, ok := decimal(parts[1])
 	bytes := math.Ceil(number * memoryUnits[parts[3]])
 	switch {
 	case !ok || bytes > maxMemory:
-		return 0, invalid("%.80q is more memory than the most allowed, %s", text, FormatMemory(maxMemory))
+		return 0, orchestrators.Invalid("%.80q is more memory than the most allowed, %s", text, FormatMemory(maxMemory))
 	case parts[2] == "" && bytes > 0 && bytes < leastBareBytes:
-		return 0, invalid("%.80q has no unit: for megabytes write %.80sMi", text, parts[1])
+		return 0, orchestrators.Invalid("%.80q has no unit: for megabytes write %.80sMi", text, parts[1])
 	}
 	return int64(bytes), nil
 }
@@ -55,7 +55,7 @@ func ParseCPU(text string) (int64, error) {
 	}
 	parts := cpuQuantity.FindStringSubmatch(fold(text))
 	if parts == nil {
-		return 0, invalid("%.80q is not an amount of CPU: write cores like 0.5 or 2, or thousandths of a core like 100m", text)
+		return 0, orchestrators.Invalid("%.80q is not an amount of CPU: write cores like 0.5 or 2, or thousandths of a core like 100m", text)
 	}
 	number, bare := parts[1], parts[2]+parts[3] == ""
 	if parts[2] != "" {
@@ -64,10 +64,10 @@ func ParseCPU(text string) (int64, error) {
 	cores, err := resource.ParseQuantity(number)
 	switch {
 	case err == nil && bare && cores.CmpInt64(mostBareCores) > 0:
-		return 0, invalid("%.80q has no unit, and MHz and nano-CPUs are not read: write thousandths of a core like %sm, or cores like 0.5 or \"96 cores\"",
+		return 0, orchestrators.Invalid("%.80q has no unit, and MHz and nano-CPUs are not read: write thousandths of a core like %sm, or cores like 0.5 or \"96 cores\"",
 			text, likelyMilliCPU(cores.AsApproximateFloat64()))
 	case err != nil || cores.CmpInt64(maxCores) > 0:
-		return 0, invalid("%.80q is more CPU than the most allowed, %d cores", text, maxCores)
+		return 0, orchestrators.Invalid("%.80q is more CPU than the most allowed, %d cores", text, maxCores)
 	}
 	return cores.MilliValue(), nil
 }
@@ -105,15 +105,15 @@ func parseResources(field string, sent *types.FunctionResources) (Quantities, or
 		{Key: "intel.com/gpu", Value: sent.IntelGPU},
 	} {
 		if count := strings.TrimSpace(gpu.Value); count != "" && count != "0" {
-			return Quantities{}, parsed, invalid("%s.%s: GPUs are not supported: remove it", field, gpu.Key)
+			return Quantities{}, parsed, orchestrators.Invalid("%s.%s: GPUs are not supported: remove it", field, gpu.Key)
 		}
 	}
 	var err error
 	if parsed.MemoryBytes, err = ParseMemory(sent.Memory); err != nil {
-		return Quantities{}, parsed, invalid("%s.memory: %w", field, err)
+		return Quantities{}, parsed, orchestrators.Invalid("%s.memory: %w", field, err)
 	}
 	if parsed.MilliCPU, err = ParseCPU(sent.CPU); err != nil {
-		return Quantities{}, parsed, invalid("%s.cpu: %w", field, err)
+		return Quantities{}, parsed, orchestrators.Invalid("%s.cpu: %w", field, err)
 	}
 	return Quantities{Memory: sent.Memory, CPU: sent.CPU}, parsed, nil
 }
@@ -122,9 +122,9 @@ func checkRequests(requests, limits orchestrators.Resources) error {
 	const message = "requests.%[1]s (%[2]s) is above limits.%[1]s (%[3]s): lower the request or raise the limit"
 	switch {
 	case limits.MemoryBytes > 0 && requests.MemoryBytes > limits.MemoryBytes:
-		return invalid(message, "memory", FormatMemory(requests.MemoryBytes), FormatMemory(limits.MemoryBytes))
+		return orchestrators.Invalid(message, "memory", FormatMemory(requests.MemoryBytes), FormatMemory(limits.MemoryBytes))
 	case limits.MilliCPU > 0 && requests.MilliCPU > limits.MilliCPU:
-		return invalid(message, "cpu", FormatCPU(requests.MilliCPU), FormatCPU(limits.MilliCPU))
+		return orchestrators.Invalid(message, "cpu", FormatCPU(requests.MilliCPU), FormatCPU(limits.MilliCPU))
 	}
 	return nil
 }

@@ -1,6 +1,10 @@
 package spec
 
-import "time"
+import (
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
 
 type surge struct{ replicas, percent int }
 
@@ -24,7 +28,7 @@ func parseSurge(text string) (surge, error) {
 		limit.replicas, err = wholeNumber(1, MaxReplicas)(text)
 	}
 	if err != nil {
-		return limit, invalid("%.80q is not a count from 1 to %d or a percentage from 1%% to 100%%: for no surge, set %sstrategy to %s",
+		return limit, orchestrators.Invalid("%.80q is not a count from 1 to %d or a percentage from 1%% to 100%%: for no surge, set %sstrategy to %s",
 			text, MaxReplicas, rolloutKeys, Recreate)
 	}
 	return limit, nil

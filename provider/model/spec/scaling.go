@@ -1,6 +1,10 @@
 package spec
 
-import "time"
+import (
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+)
 
 const (
 	defaultMaxReplicas = 20
@@ -52,7 +56,7 @@ func readSleepAfter(s *settings, minIsZero bool) time.Duration {
 func parseTarget(text string) (float64, error) {
 	target, ok := decimal(text)
 	if !ok || target < leastTarget || target > mostTarget {
-		return 0, invalid("%.80q is not a number from %v to %d", text, leastTarget, mostTarget)
+		return 0, orchestrators.Invalid("%.80q is not a number from %v to %d", text, leastTarget, mostTarget)
 	}
 	return target, nil
 }
@@ -64,7 +68,7 @@ func parseProportion(text string) (float64, error) {
 		proportion /= 100
 	}
 	if !ok || proportion < 0.01 || proportion > 1 {
-		return 0, invalid("%.80q is not a proportion from 0.01 to 1: write it like 0.9 or 90%%", text)
+		return 0, orchestrators.Invalid("%.80q is not a proportion from 0.01 to 1: write it like 0.9 or 90%%", text)
 	}
 	return proportion, nil
 }

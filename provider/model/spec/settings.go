@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
 // The families of keys. Any other key in one of them is taken to be misspelt.
@@ -44,7 +46,7 @@ func (s *settings) add(kind string, pairs map[string]string) {
 }
 
 func (s *settings) fail(format string, args ...any) {
-	s.err = cmp.Or(s.err, invalid(format, args...))
+	s.err = cmp.Or(s.err, orchestrators.Invalid(format, args...))
 }
 
 // read stores the value given under any of keys in target, and reports whether there was one.
@@ -89,7 +91,7 @@ func (s *settings) misspelt() error {
 		nearest := slices.MinFunc(s.known, func(a, b string) int { return distance(a) - distance(b) })
 		if inFamily || distance(nearest) <= slipDistance {
 			given := s.given[key][0]
-			return invalid("%s %.120q is not known: did you mean %s?", given.kind, given.key, nearest)
+			return orchestrators.Invalid("%s %.120q is not known: did you mean %s?", given.kind, given.key, nearest)
 		}
 	}
 	return nil

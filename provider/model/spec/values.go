@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
 const numberPattern = `(\d+\.?\d*|\.\d+)`
@@ -39,7 +41,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	})
 	d, err := time.ParseDuration(folded)
 	if err != nil || d < 0 {
-		return 0, invalid("%.80q is not a duration: write it like 30s, 15m or 1h30m", text)
+		return 0, orchestrators.Invalid("%.80q is not a duration: write it like 30s, 15m or 1h30m", text)
 	}
 	return d, nil
 }
@@ -52,7 +54,7 @@ func ParseBool(text string) (bool, error) {
 	case "false", "f", "no", "n", "off", "0":
 		return false, nil
 	}
-	return false, invalid("%.80q is not true or false", text)
+	return false, orchestrators.Invalid("%.80q is not true or false", text)
 }
 
 // A parser reads the value of a label or annotation.
@@ -62,7 +64,7 @@ func wholeNumber(least, most int) parser[int] {
 	return func(text string) (int, error) {
 		n, ok := decimal(text)
 		if !ok || n < float64(least) || n > float64(most) || n != float64(int(n)) {
-			return 0, invalid("%.80q is not a whole number from %d to %d", text, least, most)
+			return 0, orchestrators.Invalid("%.80q is not a whole number from %d to %d", text, least, most)
 		}
 		return int(n), nil
 	}
@@ -83,7 +85,7 @@ func durationWithin(least, most time.Duration) parser[time.Duration] {
 	return func(text string) (time.Duration, error) {
 		d, err := ParseDuration(text)
 		if err == nil && (d < least || d > most) {
-			return 0, invalid("%.80q is out of range: give a duration from %v to %v", text, least, most)
+			return 0, orchestrators.Invalid("%.80q is out of range: give a duration from %v to %v", text, least, most)
 		}
 		return d, err
 	}
@@ -98,6 +100,6 @@ func oneOf[T ~string](choices ...T) parser[T] {
 		for i, choice := range choices {
 			names[i] = string(choice)
 		}
-		return "", invalid("%.80q is not supported: use one of %s", text, strings.Join(names, ", "))
+		return "", orchestrators.Invalid("%.80q is not supported: use one of %s", text, strings.Join(names, ", "))
 	}
 }

@@ -120,7 +120,7 @@ func TestEachKindOfErrorHasItsStatus(t *testing.T) {
 	}{
 		{gone, "404 gone", "400 gone"},
 		{orchestrators.Errorf(orchestrators.ErrConflict, "taken"), "409 taken", "409 taken"},
-		{orchestrators.Errorf(orchestrators.ErrInvalid, "secret: %w", gone), "400 secret: gone", "400 secret: gone"},
+		{orchestrators.Invalid("secret: %w", gone), "400 secret: gone", "400 secret: gone"},
 		{orchestrators.Errorf(orchestrators.ErrUnavailable, "no leader: %w", gone), "503 no leader", "503 no leader"},
 		{context.DeadlineExceeded, "503 did not answer in time", "503 did not answer in time"},
 		{errors.New("odd"), "500 odd", "500 odd"},

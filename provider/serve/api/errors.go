@@ -30,10 +30,6 @@ type refusal struct {
 
 func (r refusal) Error() string { return r.text }
 
-func invalid(format string, args ...any) error {
-	return orchestrators.Errorf(orchestrators.ErrInvalid, format, args...)
-}
-
 func statusOf(err error) int {
 	if r, ok := errors.AsType[refusal](err); ok {
 		return r.status

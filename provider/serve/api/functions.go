@@ -7,6 +7,7 @@ import (
 	"github.com/openfaas/faas-provider/types"
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
@@ -35,9 +36,9 @@ func readDeployment(r *request) (deployment, error) {
 	switch {
 	case err != nil:
 	case d.Network != "":
-		err = invalid("network: every function joins the network that the provider is set to use: remove it")
+		err = orchestrators.Invalid("network: every function joins the network that the provider is set to use: remove it")
 	case d.RegistryAuth != "":
-		err = invalid("registryAuth: logins come from the config.json in the provider's DOCKER_CONFIG: remove it")
+		err = orchestrators.Invalid("registryAuth: logins come from the config.json in the provider's DOCKER_CONFIG: remove it")
 	default:
 		d.Namespace, err = r.namespace(d.Namespace)
 	}
@@ -50,7 +51,7 @@ func (a *API) deployFunction(ctx context.Context, r *request) error {
 		return err
 	}
 	if d.Undo != nil {
-		return invalid("undo: send it with PUT")
+		return orchestrators.Invalid("undo: send it with PUT")
 	}
 	id, s, err := spec.Parse(d.FunctionDeployment)
 	if err != nil {
@@ -59,7 +60,7 @@ func (a *API) deployFunction(ctx context.Context, r *request) error {
 	err = a.config.Control.Deploy(ctx, id, s)
 	if statusOf(err) == fasthttp.StatusNotFound {
 		// What is missing is something that the request names, not the route.
-		return invalid("%w", err)
+		return orchestrators.Invalid("%w", err)
 	}
 	return r.accept(err)
 }
@@ -85,9 +86,9 @@ func (a *API) undo(ctx context.Context, r *request, d deployment) error {
 	case err != nil:
 		return err
 	case d.Undo.To < 0:
-		return invalid("undo.to: give a revision from the history, or leave it out for the previous good one")
+		return orchestrators.Invalid("undo.to: give a revision from the history, or leave it out for the previous good one")
 	case !reflect.DeepEqual(d.FunctionDeployment, types.FunctionDeployment{Service: d.Service, Namespace: d.Namespace}):
-		return invalid("undo restores a whole revision: send only service and namespace beside it")
+		return orchestrators.Invalid("undo restores a whole revision: send only service and namespace beside it")
 	}
 	restored, err := a.config.Control.Undo(ctx, id, d.Undo.To)
 	if err != nil {
@@ -119,7 +120,7 @@ func (a *API) scaleFunction(ctx context.Context, r *request) error {
 		return err
 	}
 	if body.Replicas == nil || *body.Replicas < 0 || *body.Replicas > spec.MaxReplicas {
-		return invalid("replicas: give a whole number from 0 to %d", spec.MaxReplicas)
+		return orchestrators.Invalid("replicas: give a whole number from 0 to %d", spec.MaxReplicas)
 	}
 	id, err := r.functionID(r.name, body.Namespace)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	faaslogs "github.com/openfaas/faas-provider/logs"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -46,14 +47,14 @@ func logQuery(r *request) (query logs.Query, err error) {
 	query.Instance = r.query("instance")
 	if text := r.query("tail"); text != "" {
 		if query.Tail, err = strconv.Atoi(text); err != nil {
-			return query, invalid("tail: %.80q is not a whole number of lines", text)
+			return query, orchestrators.Invalid("tail: %.80q is not a whole number of lines", text)
 		}
 		query.Tail = max(query.Tail, 0)
 	}
 	if text := r.query("since"); text != "" {
 		// The + of a time zone arrives as a space unless it was escaped.
 		if query.Since, err = time.Parse(time.RFC3339, strings.ToUpper(strings.ReplaceAll(text, " ", "+"))); err != nil {
-			return query, invalid("since: %.80q is not a time like 2026-01-31T09:00:00Z", text)
+			return query, orchestrators.Invalid("since: %.80q is not a time like 2026-01-31T09:00:00Z", text)
 		}
 	}
 	query.Follow, err = r.flag("follow")

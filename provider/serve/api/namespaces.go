@@ -5,6 +5,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
@@ -62,7 +63,7 @@ func namespaceOf(r *request) (namespace spec.Namespace, err error) {
 		return namespace, err
 	}
 	if name == "" {
-		return namespace, invalid("name: the namespace's name is missing")
+		return namespace, orchestrators.Invalid("name: the namespace's name is missing")
 	}
 	if namespace.Name, err = spec.ParseNamespace(name); err != nil {
 		return namespace, err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
@@ -39,7 +40,7 @@ func (r *request) readBody() error {
 	if stream := r.RequestBodyStream(); stream != nil {
 		var err error
 		if r.body, err = io.ReadAll(io.LimitReader(stream, maxBodyBytes+1)); err != nil {
-			return invalid("the request's body did not arrive whole: send it again")
+			return orchestrators.Invalid("the request's body did not arrive whole: send it again")
 		}
 	}
 	if len(r.body) > maxBodyBytes {
@@ -54,7 +55,7 @@ func decode[T any](r *request) (T, error) {
 	var value T
 	body := bytes.TrimPrefix(r.body, []byte("\ufeff"))
 	if !utf8.Valid(body) {
-		return value, invalid("the request's body is not UTF-8: save it as UTF-8")
+		return value, orchestrators.Invalid("the request's body is not UTF-8: save it as UTF-8")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
@@ -62,7 +63,7 @@ func decode[T any](r *request) (T, error) {
 		return value, explainJSON(err)
 	}
 	if end := decoder.InputOffset(); len(bytes.TrimSpace(body[end:])) > 0 {
-		return value, invalid("the request's body goes on after byte %d, where its JSON ends: send one object", end)
+		return value, orchestrators.Invalid("the request's body goes on after byte %d, where its JSON ends: send one object", end)
 	}
 	return value, nil
 }
@@ -70,18 +71,18 @@ func decode[T any](r *request) (T, error) {
 func explainJSON(err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		field := strings.TrimPrefix(mismatch.Field, "FunctionDeployment.")
-		return invalid("%s: expected %s", cmp.Or(field, "the request's body"), describeType(mismatch.Type))
+		return orchestrators.Invalid("%s: expected %s", cmp.Or(field, "the request's body"), describeType(mismatch.Type))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return invalid("the request's body is not valid JSON at byte %d", syntax.Offset)
+		return orchestrators.Invalid("the request's body is not valid JSON at byte %d", syntax.Offset)
 	}
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		return invalid("rawValue: expected base64; send plain text as value")
+		return orchestrators.Invalid("rawValue: expected base64; send plain text as value")
 	}
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return invalid("the field %.80s is not known here: check its spelling, or remove it", field)
+		return orchestrators.Invalid("the field %.80s is not known here: check its spelling, or remove it", field)
 	}
-	return invalid("the request's body is empty or cut short: send one JSON object")
+	return orchestrators.Invalid("the request's body is empty or cut short: send one JSON object")
 }
 
 func describeType(t reflect.Type) string {
@@ -111,7 +112,7 @@ func (r *request) flag(parameter string) (bool, error) {
 	}
 	value, err := spec.ParseBool(text)
 	if err != nil {
-		return false, invalid("%s: %w", parameter, err)
+		return false, orchestrators.Invalid("%s: %w", parameter, err)
 	}
 	return value, nil
 }
@@ -125,7 +126,7 @@ func (r *request) namespace(inBody string) (string, error) {
 func agree(field, inURL, inBody string) (string, error) {
 	inBody = strings.TrimSpace(inBody)
 	if inURL != "" && inBody != "" && inURL != inBody {
-		return "", invalid("%s is %.80q in the URL but %.80q in the body: give one value", field, inURL, inBody)
+		return "", orchestrators.Invalid("%s is %.80q in the URL but %.80q in the body: give one value", field, inURL, inBody)
 	}
 	return cmp.Or(inURL, inBody), nil
 }

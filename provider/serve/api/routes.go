@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
 const (
@@ -93,10 +95,10 @@ func (a *API) dispatch(r *request) error {
 func (route route) serve(r *request) error {
 	for key, value := range r.QueryArgs().All() {
 		if !slices.Contains(route.parameters, string(key)) {
-			return invalid("the query parameter %.80q is not known here: this route takes [%s]", key, strings.Join(route.parameters, ", "))
+			return orchestrators.Invalid("the query parameter %.80q is not known here: this route takes [%s]", key, strings.Join(route.parameters, ", "))
 		}
 		if first := r.QueryArgs().PeekBytes(key); string(first) != string(value) {
-			return invalid("the query gives %s as both %.80q and %.80q: give one value", key, first, value)
+			return orchestrators.Invalid("the query gives %s as both %.80q and %.80q: give one value", key, first, value)
 		}
 	}
 	if route.method != fasthttp.MethodGet {

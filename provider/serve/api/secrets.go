@@ -8,6 +8,7 @@ import (
 	"github.com/openfaas/faas-provider/types"
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
@@ -64,11 +65,11 @@ func writeSecret(ctx context.Context, r *request, write func(context.Context, sp
 	value := secret.RawValue
 	switch {
 	case len(value) == 0 && secret.Value == "":
-		return invalid("secret %s has no value: give value, or rawValue in base64", id)
+		return orchestrators.Invalid("secret %s has no value: give value, or rawValue in base64", id)
 	case len(value) == 0:
 		value = []byte(secret.Value)
 	case secret.Value != "" && strings.TrimSpace(secret.Value) != asSentInJSON(value):
-		return invalid("secret %s: value and rawValue differ: give one of them", id)
+		return orchestrators.Invalid("secret %s: value and rawValue differ: give one of them", id)
 	}
 	return r.accept(write(ctx, id, value))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -99,7 +100,7 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 	}
 	if r.name == EveryFunction {
 		if withReplicas || withHistory {
-			return invalid("replicas and history are given for one function at a time: name it in place of %s", EveryFunction)
+			return orchestrators.Invalid("replicas and history are given for one function at a time: name it in place of %s", EveryFunction)
 		}
 		return a.listFunctions(ctx, r)
 	}

@@ -16,16 +16,10 @@ import (
 	sdk "github.com/openfaas/go-sdk"
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func same[T any](t *testing.T, got, want T) {
 	t.Helper()
@@ -35,7 +29,7 @@ func same[T any](t *testing.T, got, want T) {
 }
 
 func (s served) sdk() *sdk.Client {
-	return sdk.NewClient(must(url.Parse(s.url)), &sdk.BasicAuth{Username: user, Password: password}, http.DefaultClient)
+	return sdk.NewClient(must.Value(url.Parse(s.url)), &sdk.BasicAuth{Username: user, Password: password}, http.DefaultClient)
 }
 
 func fullDeployment() types.FunctionDeployment {
@@ -50,15 +44,15 @@ func fullDeployment() types.FunctionDeployment {
 
 func TestTheOfficialClientReadsBackWhatItSent(t *testing.T) {
 	client, d := serve(t).sdk(), fullDeployment()
-	same(t, must(client.GetFunctions(t.Context(), "prod")), []types.FunctionStatus{})
-	must(client.Deploy(t.Context(), d))
+	same(t, must.Value(client.GetFunctions(t.Context(), "prod")), []types.FunctionStatus{})
+	must.Value(client.Deploy(t.Context(), d))
 	want := types.FunctionStatus{
 		Name: "a", Namespace: "prod", Image: d.Image, EnvProcess: d.EnvProcess, ReadOnlyRootFilesystem: true, EnvVars: d.EnvVars, Secrets: d.Secrets,
 		Constraints: d.Constraints, Labels: d.Labels, Annotations: d.Annotations, Limits: d.Limits, Requests: d.Requests,
 		Replicas: 2, AvailableReplicas: 1, InvocationCount: 7,
 	}
-	one := must(client.GetFunction(t.Context(), "a", "prod"))
-	same(t, must(client.GetFunctions(t.Context(), "prod")), []types.FunctionStatus{want})
+	one := must.Value(client.GetFunction(t.Context(), "a", "prod"))
+	same(t, must.Value(client.GetFunctions(t.Context(), "prod")), []types.FunctionStatus{want})
 
 	want.Labels = new(maps.Clone(*d.Labels))
 	(*want.Labels)["faas_function"] = "a"
@@ -69,20 +63,20 @@ func TestTheOfficialClientIsAcceptedOnEveryRoute(t *testing.T) {
 	s := serve(t, func(c *Config) { c.Standalone = true })
 	ctx, client := t.Context(), s.sdk()
 	secret, namespace := types.Secret{Name: "a", Value: "b"}, types.FunctionNamespace{Name: "prod"}
-	must(client.Update(ctx, fullDeployment()))
-	must(client.CreateSecret(ctx, secret))
-	must(client.UpdateSecret(ctx, secret))
-	must(client.CreateNamespace(ctx, namespace))
-	must(client.UpdateNamespace(ctx, namespace))
+	must.Value(client.Update(ctx, fullDeployment()))
+	must.Value(client.CreateSecret(ctx, secret))
+	must.Value(client.UpdateSecret(ctx, secret))
+	must.Value(client.CreateNamespace(ctx, namespace))
+	must.Value(client.UpdateNamespace(ctx, namespace))
 	same(t, []error{
 		client.ScaleFunction(ctx, "a", "", 0), client.DeleteFunction(ctx, "a", ""), client.DeleteSecret(ctx, "a", ""), client.DeleteNamespace(ctx, "prod"),
 	}, make([]error, 4))
 
-	same(t, must(client.GetSecrets(ctx, "")), []types.Secret{{Name: "tls.key", Namespace: "openfaas-fn"}})
-	same(t, must(client.GetNamespaces(ctx)), []string{"openfaas-fn"})
-	same(t, must(client.GetNamespace(ctx, "prod")), types.FunctionNamespace{Name: "prod", Labels: map[string]string{"team": "a"}})
-	same(t, (<-must(client.GetLogs(ctx, "a", "", false, 1, nil))).Instance, "r1")
-	same(t, must(client.GetInfo(ctx)).Provider, sdk.Provider{Provider: "faas-caravan", Orchestration: "swarm", Version: types.VersionInfo{Release: "1.2.3", SHA: "abc"}})
+	same(t, must.Value(client.GetSecrets(ctx, "")), []types.Secret{{Name: "tls.key", Namespace: "openfaas-fn"}})
+	same(t, must.Value(client.GetNamespaces(ctx)), []string{"openfaas-fn"})
+	same(t, must.Value(client.GetNamespace(ctx, "prod")), types.FunctionNamespace{Name: "prod", Labels: map[string]string{"team": "a"}})
+	same(t, (<-must.Value(client.GetLogs(ctx, "a", "", false, 1, nil))).Instance, "r1")
+	same(t, must.Value(client.GetInfo(ctx)).Provider, sdk.Provider{Provider: "faas-caravan", Orchestration: "swarm", Version: types.VersionInfo{Release: "1.2.3", SHA: "abc"}})
 }
 
 func TestInfoBehindAGatewayIsFlat(t *testing.T) {
@@ -135,7 +129,7 @@ func TestHistorySaysWhatChanged(t *testing.T) {
 }
 
 func TestReferenceListsEveryRouteAndStatusField(t *testing.T) {
-	page := string(must(os.ReadFile("../../../docs/reference.md")))
+	page := string(must.Value(os.ReadFile("../../../docs/reference.md")))
 	var terms []string
 	for key := range newAPI(&control{}).routes {
 		terms = append(terms, "`/system/"+key)

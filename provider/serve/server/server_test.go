@@ -15,16 +15,11 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 const patience = 10 * time.Second
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func say(text string) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) { ctx.SetBodyString(text) }
@@ -32,15 +27,15 @@ func say(text string) fasthttp.RequestHandler {
 
 func start(t *testing.T, config Config, calls, management fasthttp.RequestHandler) *Server {
 	s, err := New(config, calls, management)
-	must(t, err)
-	must(t, s.Listen())
+	must.OK(t, err)
+	must.OK(t, s.Listen())
 	served := make(chan error, 1)
 	go func() { served <- s.Serve() }()
 	t.Cleanup(func() {
 		now, cancel := context.WithCancel(context.Background())
 		cancel()
 		_ = s.Shutdown(now)
-		must(t, <-served)
+		must.OK(t, <-served)
 	})
 	return s
 }
@@ -55,9 +50,9 @@ type client struct {
 
 func connect(t *testing.T, s *Server) client {
 	conn, err := net.Dial("tcp", address(s))
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must.OK(t, conn.SetDeadline(time.Now().Add(patience)))
 	return client{conn, t, bufio.NewReader(conn)}
 }
 
@@ -70,10 +65,10 @@ func (c client) get(target string, headers ...string) client {
 func (c client) want(status int, text string) (closes bool) {
 	c.t.Helper()
 	reply, err := http.ReadResponse(c.in, nil)
-	must(c.t, err)
+	must.OK(c.t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	must(c.t, err)
+	must.OK(c.t, err)
 	if reply.StatusCode != status || !strings.Contains(string(body), text) {
 		c.t.Fatalf("got %d %q, want %d %q", reply.StatusCode, body, status, text)
 	}
@@ -84,8 +79,8 @@ func (c client) want(status int, text string) (closes bool) {
 func (c client) awaitClose() {
 	c.t.Helper()
 	_, err := io.Copy(io.Discard, c.in)
-	must(c.t, err)
-	must(c.t, c.Close())
+	must.OK(c.t, err)
+	must.OK(c.t, c.Close())
 }
 
 func shutDown(s *Server) <-chan error {
@@ -145,7 +140,7 @@ func TestWrongSettingsSayWhatToDo(t *testing.T) {
 		}
 	}
 	second, err := New(Config{Port: start(t, Config{}, nil, nil).Port()}, nil, nil)
-	must(t, err)
+	must.OK(t, err)
 	if second.Listen() == nil {
 		t.Error("two servers share a port without ReusePort")
 	}
@@ -177,7 +172,7 @@ func TestShutdownFinishesCallsAndEndsTheRest(t *testing.T) {
 		t.Fatal("a connection was not kept alive")
 	}
 	_, err := follower.in.ReadByte()
-	must(t, err)
+	must.OK(t, err)
 	<-started
 	<-started
 
@@ -199,8 +194,8 @@ func TestShutdownFinishesCallsAndEndsTheRest(t *testing.T) {
 	if line, err := socket.in.ReadString('\n'); line != "still here\n" || len(done) > 0 {
 		t.Fatalf("shutdown did not wait for the socket: %q, %v", line, err)
 	}
-	must(t, socket.Close())
-	must(t, <-done)
+	must.OK(t, socket.Close())
+	must.OK(t, <-done)
 }
 
 func TestShutdownCutsWhatOutlastsIt(t *testing.T) {
@@ -253,7 +248,7 @@ func TestSuccessorTakesOverWithNoFailedCall(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		successor := start(t, Config{Port: port, ReusePort: true}, count, nil)
-		must(t, <-shutDown(current))
+		must.OK(t, <-shutDown(current))
 		current = successor
 	}
 }
