@@ -2,6 +2,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +16,9 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/control"
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
@@ -35,6 +36,8 @@ type Config struct {
 	Driver  orchestrators.Driver
 	Metrics *metrics.Metrics
 	Logger  hclog.Logger
+	// Network carries calls, probes and the questions between providers. By default it is the machine's.
+	Network socket.Network
 
 	Server      server.Config
 	MetricsPort int
@@ -45,7 +48,7 @@ type Config struct {
 	Standalone      bool
 	Release, Commit string
 
-	Images                       images.Config
+	Images                       control.Images
 	HoldTimeout, ShutdownTimeout time.Duration
 	HoldLimit                    int
 }
@@ -68,6 +71,8 @@ type parts struct {
 
 // New checks the settings. It opens no port and asks nothing of the orchestrator.
 func New(config Config) (*Provider, error) {
+	config.Network = cmp.Or[socket.Network](config.Network, socket.TCP{})
+	config.Server.Network = config.Network
 	p := &Provider{config: config}
 	p.unready.Store(&errStarting)
 	var err error

@@ -3,7 +3,6 @@ package provider
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"time"
 
@@ -21,7 +20,7 @@ const (
 // listenBeside serves metrics_port, which unlike the main port is this
 // process's own and stays open until its last call has ended.
 func (p *Provider) listenBeside() (io.Closer, error) {
-	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", p.config.MetricsPort))
+	listener, err := p.config.Network.Listen(p.config.MetricsPort, false)
 	if err != nil {
 		return nil, fmt.Errorf("metrics_port: %w: choose a free port", err)
 	}

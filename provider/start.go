@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
-	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
 	"github.com/faas-caravan/faas-caravan/provider/control"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
@@ -43,11 +41,16 @@ func (p *Provider) start(ctx context.Context, run func(*control.Control)) (*part
 	}
 
 	c := control.New(control.Config{
-		Driver: config.Driver, Cluster: cluster, Images: images.New(config.Images),
+		Driver: config.Driver, Cluster: cluster, Images: config.Images,
 		CallLimit: config.Server.WriteTimeout, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit,
-		Dial: probe.DialTCP, PeerAddr: netip.AddrPortFrom(address, uint16(config.MetricsPort)),
-		PeerTransport: &http.Transport{IdleConnTimeout: sideIdleTimeout / 2},
-		RolloutEnded:  config.Metrics.RolloutEnded, Logger: config.Logger,
+		Network: config.Network, Dial: p.dial, PeerAddr: netip.AddrPortFrom(address, uint16(config.MetricsPort)),
+		PeerTransport: &http.Transport{
+			IdleConnTimeout: sideIdleTimeout / 2,
+			DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
+				return p.dial(ctx, netip.MustParseAddrPort(addr))
+			},
+		},
+		RolloutEnded: config.Metrics.RolloutEnded, Logger: config.Logger,
 	})
 	run(c)
 	if err := p.keepTrying(ctx, loadTimeout, c.Load); err != nil || ctx.Err() != nil {
@@ -60,6 +63,10 @@ func (p *Provider) start(ctx context.Context, run func(*control.Control)) (*part
 		Orchestrator: cluster.Orchestrator, Release: config.Release, Commit: config.Commit, Ready: p.ready, Logger: config.Logger,
 	})
 	return s, nil
+}
+
+func (p *Provider) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	return p.config.Network.Dial(ctx, addr)
 }
 
 // keepTrying returns an error only if trying again cannot help.

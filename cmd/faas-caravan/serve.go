@@ -10,6 +10,7 @@ import (
 	"github.com/openfaas/faas-provider/auth"
 
 	"github.com/faas-caravan/faas-caravan/provider"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 )
@@ -68,7 +69,7 @@ func (s *serve) Run(ctx context.Context) error {
 		},
 		MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
-		Images: s.images(), HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
+		Images: images.New(s.images()), HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
 		ShutdownTimeout: time.Duration(cmp.Or(s.ShutdownTimeout, s.HoldTimeout+s.WriteTimeout)),
 	})
 	if err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -48,6 +49,7 @@ type Config struct {
 	// CallLimit, HoldTimeout and HoldLimit bound calls.
 	CallLimit, HoldTimeout time.Duration
 	HoldLimit              int
+	Network                socket.Network
 	Dial                   probe.Dial
 	// PeerAddr is where other providers reach Peers, and PeerTransport reaches theirs.
 	PeerAddr      netip.AddrPort
@@ -92,7 +94,7 @@ func New(config Config) *Control {
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.Proxy = proxy.New(proxy.Config{
-		Timeout: config.CallLimit, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit, Logger: config.Logger,
+		Timeout: config.CallLimit, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit, Network: config.Network, Logger: config.Logger,
 		Find: func(ctx context.Context, id spec.ID) error {
 			_, err := c.find(ctx, id)
 			return err

@@ -189,9 +189,9 @@ func (c *call) end() {
 func (c *call) whileCallerWaits(step func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	if caller := socket.TCP(c.ctx.Conn()); caller != nil {
+	if caller := socket.Beneath(c.ctx.Conn()); caller != nil {
 		watch := time.AfterFunc(checkInterval, func() {
-			for ctx.Err() == nil && !socket.HungUp(caller) {
+			for ctx.Err() == nil && !caller.HungUp() {
 				time.Sleep(checkInterval)
 			}
 			cancel(errCallerLeft)
@@ -202,6 +202,6 @@ func (c *call) whileCallerWaits(step func(context.Context) error) error {
 }
 
 func (c *call) callerLeft() bool {
-	caller := socket.TCP(c.ctx.Conn())
-	return caller != nil && socket.HungUp(caller)
+	caller := socket.Beneath(c.ctx.Conn())
+	return caller != nil && caller.HungUp()
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"time"
 
@@ -16,28 +14,25 @@ import (
 // dialTimeout is under the second after which a lost first packet is sent again.
 const dialTimeout = 500 * time.Millisecond
 
-var dialer = net.Dialer{
-	Timeout:         dialTimeout,
-	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3},
-}
-
 // conn is a connection to one replica.
 type conn struct {
-	*net.TCPConn
+	socket.Conn
 	idleSince time.Time
 }
 
 // usable reports whether an idle connection is still open and silent.
-func (c *conn) usable() bool { return !socket.Readable(c.TCPConn) }
+func (c *conn) usable() bool { return !c.Readable() }
 
 // dial gives the call a new connection in place of any that it has.
 func (c *call) dial() (*setback, error) {
 	if c.conn != nil {
 		_ = c.conn.Close()
 	}
-	var tcp *net.TCPConn
+	var dialled socket.Conn
 	err := c.whileCallerWaits(func(ctx context.Context) (err error) {
-		if tcp, err = dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, c.endpoint.Addr); err != nil && ctx.Err() != nil {
+		limited, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		if dialled, err = c.proxy.config.Network.Dial(limited, c.endpoint.Addr); err != nil && ctx.Err() != nil {
 			return errCallerLeft
 		}
 		return err
@@ -51,7 +46,7 @@ func (c *call) dial() (*setback, error) {
 			failed(c.endpoint.ID)
 		}
 		return &unreachable, nil
-	case !c.pool.attach(&c.ticket, &conn{TCPConn: tcp}):
+	case !c.pool.attach(&c.ticket, &conn{Conn: dialled}):
 		return &unreachable, nil
 	}
 	return nil, nil
@@ -96,6 +91,6 @@ func (c *call) closedBeforeRequest(sent int) bool {
 	if c.received > 0 || c.upload != nil || !errors.Is(c.readErr, io.EOF) {
 		return false
 	}
-	unacknowledged, err := socket.Unacknowledged(c.conn.TCPConn)
+	unacknowledged, err := c.conn.Unacknowledged()
 	return err == nil && unacknowledged >= sent
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 )
 
 // refusing returns a port that is taken but not listened on, and its socket.
@@ -71,7 +72,7 @@ func TestCloseThatCrossedTheRequestIsToldFromOneThatFollowedIt(t *testing.T) {
 	must.OK(t, err)
 	defer l.Close()
 	for _, crossed := range []bool{true, false} {
-		ours, err := net.DialTCP("tcp", nil, l.Addr().(*net.TCPAddr))
+		ours, err := socket.TCP{}.Dial(t.Context(), l.Addr().(*net.TCPAddr).AddrPort())
 		must.OK(t, err)
 		theirs, err := l.Accept()
 		must.OK(t, err)
@@ -85,7 +86,7 @@ func TestCloseThatCrossedTheRequestIsToldFromOneThatFollowedIt(t *testing.T) {
 			must.OK(t, theirs.Close())
 		}
 		c := &call{}
-		c.conn = &conn{TCPConn: ours}
+		c.conn = &conn{Conn: ours}
 		_, _ = c.Read(make([]byte, 1))
 		equal(t, c.closedBeforeRequest(sent), crossed)
 		must.OK(t, ours.Close())

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
@@ -25,7 +26,9 @@ type Config struct {
 	HoldTimeout time.Duration
 	// HoldLimit is how many calls may wait for each function.
 	HoldLimit int
-	Logger    hclog.Logger
+	// Network reaches the replicas. By default it is the machine's.
+	Network socket.Network
+	Logger  hclog.Logger
 	// Find is asked about a name that has no open pool. After nil the name is
 	// looked up again; orchestrators.ErrNotFound is a 404 and any other error a 503.
 	Find func(ctx context.Context, id spec.ID) error
@@ -44,6 +47,7 @@ func New(config Config) *Proxy {
 	config.Timeout = cmp.Or(config.Timeout, 5*time.Minute)
 	config.HoldTimeout = cmp.Or(config.HoldTimeout, time.Minute)
 	config.HoldLimit = cmp.Or(config.HoldLimit, 1000)
+	config.Network = cmp.Or[socket.Network](config.Network, socket.TCP{})
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}

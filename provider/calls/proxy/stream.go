@@ -55,10 +55,9 @@ func (c *call) streamUntilClose(stream *replyStream) {
 	if err == nil {
 		_, err = stream.copyTo(caller)
 	}
-	if tcp := socket.TCP(caller); err != nil && tcp != nil {
+	if beneath := socket.Beneath(caller); err != nil && beneath != nil {
 		// Only a reset tells this caller that the reply is not whole.
-		_ = tcp.SetLinger(0)
-		_ = tcp.Close()
+		_ = beneath.Reset()
 	}
 	c.ctx.HijackSetNoResponse(true)
 	c.ctx.Hijack(func(net.Conn) {})
@@ -143,7 +142,7 @@ func (c *call) tunnel() {
 	opening := append(header.AppendBytes(nil), early...)
 	c.dropReply()
 
-	replica := c.conn.TCPConn
+	replica := c.conn.Conn
 	_ = replica.SetDeadline(time.Time{})
 	c.pool.beginStream(&c.ticket, c.ctx.Conn())
 	c.streaming = true

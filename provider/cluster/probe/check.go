@@ -17,11 +17,6 @@ import (
 // Dial opens a TCP connection.
 type Dial func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
 
-// DialTCP is the Dial of a real network.
-func DialTCP(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", addr.String())
-}
-
 var (
 	errNotListening = errors.New("not listening")
 	errUnreachable  = errors.New("unreachable from the provider")

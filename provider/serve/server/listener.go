@@ -1,21 +1,19 @@
 package server
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
 	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/sys/unix"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 )
 
 const (
@@ -27,7 +25,7 @@ const (
 
 // listener knows the connections that it has accepted until they are closed.
 type listener struct {
-	*net.TCPListener
+	socket.Listener
 	logger    hclog.Logger
 	accepting sync.Mutex // held while Serve runs
 
@@ -36,31 +34,17 @@ type listener struct {
 }
 
 func listen(config Config) (*listener, error) {
-	options := net.ListenConfig{
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3},
-	}
-	// A multipath listener takes no socket filter, which Shutdown uses.
-	options.SetMultipathTCP(false)
-	if config.ReusePort {
-		options.Control = reusePort
-	}
-	l, err := options.Listen(context.Background(), "tcp", ":"+strconv.Itoa(config.Port))
+	l, err := config.Network.Listen(config.Port, config.ReusePort)
 	if err != nil {
 		return nil, err
 	}
-	return &listener{TCPListener: l.(*net.TCPListener), logger: config.Logger, conns: map[*conn]struct{}{}}, nil
-}
-
-func reusePort(_, _ string, raw syscall.RawConn) error {
-	var failure error
-	err := raw.Control(func(fd uintptr) { failure = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
-	return errors.Join(err, failure)
+	return &listener{Listener: l, logger: config.Logger, conns: map[*conn]struct{}{}}, nil
 }
 
 // Accept outlasts errors such as a lack of file descriptors, on which fasthttp would stop serving.
 func (l *listener) Accept() (net.Conn, error) {
 	for {
-		tcp, err := l.AcceptTCP()
+		next, err := l.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return nil, err
 		}
@@ -69,7 +53,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := &conn{TCPConn: tcp, listener: l}
+		c := &conn{Conn: next.(socket.Conn), listener: l}
 		l.mu.Lock()
 		l.conns[c] = struct{}{}
 		l.mu.Unlock()
@@ -84,7 +68,7 @@ func (l *listener) open() []*conn {
 }
 
 type conn struct {
-	*net.TCPConn
+	socket.Conn
 	listener    *listener
 	used        atomic.Bool // a request has begun on it
 	idle        atomic.Bool // it waits for a request
@@ -99,7 +83,7 @@ func accepted(c net.Conn) *conn {
 }
 
 // NetConn returns the socket, as tls.Conn does.
-func (c *conn) NetConn() net.Conn { return c.TCPConn }
+func (c *conn) NetConn() net.Conn { return c.Conn }
 
 // Close first reads what the client is still sending. Closing over unread data
 // would reset the connection, and the client could lose an early answer.
@@ -107,7 +91,7 @@ func (c *conn) Close() error {
 	if c.used.Load() && c.CloseWrite() == nil {
 		for end := time.Now().Add(lingerLimit); time.Now().Before(end); {
 			_ = c.SetReadDeadline(time.Now().Add(lingerQuiet))
-			if n, _ := io.Copy(io.Discard, c.TCPConn); n == 0 {
+			if n, _ := io.Copy(io.Discard, c.Conn); n == 0 {
 				break
 			}
 		}
@@ -119,5 +103,5 @@ func (c *conn) cut() error {
 	c.listener.mu.Lock()
 	delete(c.listener.conns, c)
 	c.listener.mu.Unlock()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }

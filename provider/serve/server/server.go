@@ -16,6 +16,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 )
 
 const (
@@ -38,7 +40,9 @@ type Config struct {
 	// ReadTimeout and WriteTimeout limit reading a request's body and writing its
 	// reply, unless the handler sets deadlines of its own, as calls do.
 	ReadTimeout, WriteTimeout time.Duration
-	Logger                    hclog.Logger
+	// Network is by default the machine's.
+	Network socket.Network
+	Logger  hclog.Logger
 }
 
 // Server sends /function/ to one handler and every other path to another.
@@ -55,6 +59,7 @@ type Server struct {
 func New(config Config, calls, management fasthttp.RequestHandler) (*Server, error) {
 	config.ReadTimeout = cmp.Or(config.ReadTimeout, 5*time.Minute)
 	config.WriteTimeout = cmp.Or(config.WriteTimeout, 5*time.Minute)
+	config.Network = cmp.Or[socket.Network](config.Network, socket.TCP{})
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}

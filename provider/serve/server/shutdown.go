@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"time"
-
-	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 )
 
 const (
@@ -68,12 +66,12 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // stopAccepting empties the kernel's queue of connections first, since closing would reset them.
 func (l *listener) stopAccepting(pause func() bool) {
-	if err := socket.IgnoreNewConnections(l.TCPListener); err != nil {
+	if err := l.IgnoreNewConnections(); err != nil {
 		l.logger.Debug("a connection made just as the port closes may be reset", "error", err)
 	}
 	const maxSteps = int(time.Second / drainStep)
 	for range maxSteps {
-		if !pause() || !socket.Readable(l.TCPListener) {
+		if !pause() || !l.Readable() {
 			break
 		}
 	}

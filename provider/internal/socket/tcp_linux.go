@@ -1,7 +1,6 @@
 package socket
 
 import (
-	"errors"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -9,18 +8,15 @@ import (
 
 const pollHangUp = unix.POLLRDHUP
 
-// Unacknowledged returns how many of the bytes written the peer has not confirmed.
-func Unacknowledged(socket syscall.Conn) (count int, err error) {
-	err = control(socket, func(fd int) (err error) {
+func (c tcpConn) Unacknowledged() (count int, err error) {
+	err = control(c, func(fd int) (err error) {
 		count, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 		return err
 	})
 	return count, err
 }
 
-// IgnoreNewConnections makes a listener drop the first packet of each new
-// connection, which its client then sends again. Handshakes under way complete.
-func IgnoreNewConnections(listener syscall.Conn) error {
+func (l tcpListener) IgnoreNewConnections() error {
 	const flagsOffset, syn, ack = 13, 0x02, 0x10
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: flagsOffset},
@@ -30,7 +26,7 @@ func IgnoreNewConnections(listener syscall.Conn) error {
 		{Code: unix.BPF_RET | unix.BPF_K, K: ^uint32(0)},
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	return control(listener, func(fd int) error {
+	return control(l, func(fd int) error {
 		return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &program)
 	})
 }
@@ -40,7 +36,5 @@ func control(socket syscall.Conn, do func(fd int) error) error {
 	if err != nil {
 		return err
 	}
-	var failure error
-	err = raw.Control(func(fd uintptr) { failure = do(int(fd)) })
-	return errors.Join(err, failure)
+	return controlRaw(raw, do)
 }
