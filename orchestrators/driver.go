@@ -39,6 +39,8 @@ type Cluster struct {
 	// Neighbour is an address on the replicas' network. The route to it tells
 	// the provider which of its own addresses other providers can reach.
 	Neighbour netip.Addr
+	// Network, if its Subnets are not empty, is one that a provider must be on to reach the replicas.
+	Network Network
 	// MaxSecretBytes bounds one secret, and MaxMountedBytes all those of one workload.
 	MaxSecretBytes, MaxMountedBytes int
 	// RestartsUnhealthy says that the platform acts on WorkloadSpec.Health.
@@ -48,6 +50,12 @@ type Cluster struct {
 	HintsAtOnce bool
 	// Notices are limits of this cluster that are worth a line in the log.
 	Notices []string
+}
+
+// Network is the replicas' own network.
+type Network struct {
+	Name    string
+	Subnets []netip.Prefix
 }
 
 // Hint says what to read again. Exactly one of Everything, Record and Owner is set.

@@ -8,6 +8,8 @@ type WorkloadSpec struct {
 	ID WorkloadID
 	// Image is pulled only if the node lacks it.
 	Image string
+	// Platforms are those that the image is built for. Empty means any.
+	Platforms []Platform
 	// Login is nil where the nodes' own credentials, if any, are to be used.
 	Login *RegistryLogin
 	// Env and Labels are set on the container. The driver's own labels win.
@@ -26,6 +28,12 @@ type WorkloadSpec struct {
 	StartGrace time.Duration
 	// StopGrace is the time between SIGTERM and SIGKILL.
 	StopGrace time.Duration
+}
+
+// Platform is a system and an architecture, in Go's spelling: linux, arm64.
+type Platform struct {
+	OS   string `json:"os"`
+	Arch string `json:"arch"`
 }
 
 // Pair is one environment variable or label.

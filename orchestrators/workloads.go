@@ -49,6 +49,12 @@ type Workloads interface {
 	Room(ctx context.Context, spec WorkloadSpec) ([]NodeRoom, error)
 }
 
+// LoginSetter is a driver whose platform can take a new registry login without restarting a replica.
+type LoginSetter interface {
+	// SetLogin replaces the login with which a workload's later replicas are pulled.
+	SetLogin(ctx context.Context, id WorkloadID, login RegistryLogin) error
+}
+
 // Workload is a Swarm service or a Nomad job, as the platform reports it.
 type Workload struct {
 	ID      WorkloadID
@@ -57,6 +63,8 @@ type Workload struct {
 	Count int
 	// Replicas leaves out those that have ended or whose node is down.
 	Replicas []Replica
+	// OffNetwork says that it was made for another network than the functions' present one.
+	OffNetwork bool
 	// Unplaced says why some replica has no node or no address.
 	Unplaced *Fault
 	// LastFailure is the latest failure of a replica that the platform still remembers.

@@ -34,7 +34,7 @@ func (c *Control) workloadSpec(id spec.ID, revision *record.Revision, w record.W
 	labels["faas_function"], labels["com.openfaas.caravan.namespace"] = id.Name, id.Namespace
 
 	workload := orchestrators.WorkloadSpec{
-		ID: w.ID, Image: revision.Image.Reference,
+		ID: w.ID, Image: revision.Image.Reference, Platforms: revision.Image.Platforms,
 		Env: pairs(env), Labels: pairs(labels), Port: watchdog.Port, Secrets: w.Inputs.Secrets,
 		Constraints: s.Constraints, Limits: s.Limits, Requests: s.Requests, ReadOnlyRoot: s.Sent.ReadOnlyRoot,
 		Health: s.Probes.Health, StartGrace: revision.StartGrace(), StopGrace: w.CallLimit,

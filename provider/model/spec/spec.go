@@ -130,6 +130,8 @@ type Image struct {
 	Note string `json:"note,omitempty"`
 	// Env holds those of the image's variables that WatchdogVariables names.
 	Env map[string]string `json:"env,omitempty"`
+	// Platforms are those that the image is built for, if the registry said.
+	Platforms []orchestrators.Platform `json:"platforms,omitempty"`
 }
 
 // Watchdog is how the process in a replica is set up, by the image's
