@@ -6,7 +6,6 @@ import (
 	"context"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
@@ -28,10 +27,8 @@ type Verdict struct {
 type Config struct {
 	Dial Dial
 	Addr netip.AddrPort
-	// ChildAddr, if valid, must take connections too. ChildSeen is shared by a
-	// workload's replicas, and says that one of them has.
+	// ChildAddr, if valid, is the port of the server behind the watchdog, which must listen too.
 	ChildAddr netip.AddrPort
-	ChildSeen *atomic.Bool
 	Probes    spec.Probes
 	// StartedAt is when the process started, or a little before.
 	StartedAt  time.Time

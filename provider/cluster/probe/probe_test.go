@@ -65,17 +65,16 @@ func (r *replica) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, erro
 	return near, nil
 }
 
-func probing(t *testing.T, childAddr netip.AddrPort, childSeen bool, test func(*replica)) {
+func probing(t *testing.T, childAddr netip.AddrPort, test func(*replica)) {
 	synctest.Test(t, func(t *testing.T) {
 		_, s, err := spec.Parse(types.FunctionDeployment{Service: "fn", Image: "image"})
 		if err != nil {
 			t.Fatal(err)
 		}
-		r, seen := &replica{T: t}, new(atomic.Bool)
-		seen.Store(childSeen)
+		r := &replica{T: t}
 		r.verdict.Store(&Verdict{})
 		prober := New(Config{
-			Dial: r.dial, Addr: watchdog, ChildAddr: childAddr, ChildSeen: seen, Probes: s.Probes, StartedAt: time.Now(), StartGrace: time.Minute,
+			Dial: r.dial, Addr: watchdog, ChildAddr: childAddr, Probes: s.Probes, StartedAt: time.Now(), StartGrace: time.Minute,
 			LastReply: func() time.Time { return time.Time{} }, Report: func(v Verdict) { r.verdict.Store(&v) },
 		})
 		ctx, stop := context.WithCancel(t.Context())
@@ -100,7 +99,7 @@ func (r *replica) after(wait time.Duration, want Verdict) {
 
 func TestFailingReplicaIsOutWithinThreeSeconds(t *testing.T) {
 	for status, inTheEnd := range map[int32]Verdict{503: {Sick: true}, refuses: {Sick: true}, silent: {Lost: true}} {
-		probing(t, netip.AddrPort{}, false, func(r *replica) {
+		probing(t, netip.AddrPort{}, func(r *replica) {
 			r.after(time.Second, Verdict{})
 			r.status.Store(200)
 			r.after(20*time.Millisecond, Verdict{Ready: true})
@@ -116,7 +115,7 @@ func TestFailingReplicaIsOutWithinThreeSeconds(t *testing.T) {
 }
 
 func TestChildMustListenButIsSentNothing(t *testing.T) {
-	probing(t, child, false, func(r *replica) {
+	probing(t, child, func(r *replica) {
 		r.status.Store(200)
 		r.after(6*time.Second, Verdict{})
 		r.childStatus.Store(200)
@@ -125,14 +124,4 @@ func TestChildMustListenButIsSentNothing(t *testing.T) {
 			r.Errorf("the child saw %d requests", n)
 		}
 	})
-}
-
-func TestChildIsTakenToBeOnLoopbackOnlyIfNoOtherWasSeen(t *testing.T) {
-	for _, seen := range []bool{false, true} {
-		probing(t, child, seen, func(r *replica) {
-			r.status.Store(200)
-			r.after(childGrace-time.Second, Verdict{})
-			r.after(2*time.Second, Verdict{Ready: !seen})
-		})
-	}
 }

@@ -79,8 +79,7 @@ func (s *series) judge(ctx context.Context, err error, dialTimeout time.Duration
 	case s.successes < s.probe.SuccessThreshold:
 		return Verdict{Probed: true, Reason: "waiting for the probe to pass again"}
 	case s.child.IsValid() && listens(ctx, s.config.Dial, s.child, dialTimeout):
-		s.config.ChildSeen.Store(true)
-	case s.child.IsValid() && (s.config.ChildSeen.Load() || now.Sub(s.startedAt) < childGrace):
+	case s.child.IsValid() && now.Sub(s.startedAt) < childGrace:
 		return Verdict{Probed: true, Reason: "the process behind the watchdog is not listening"}
 	}
 	s.passing = true

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -35,7 +34,6 @@ type Function struct {
 	workloads              []orchestrators.Workload
 	readTicket, staleBelow uint64
 	watched                map[orchestrators.ReplicaID]*watched
-	childSeen              map[orchestrators.WorkloadID]*atomic.Bool
 	// sharers is how many providers divide each replica's max_inflight.
 	sharers int
 	// obstacle is the error that keeps its loop from going on.
@@ -65,8 +63,7 @@ type Snapshot struct {
 func newFunction(v *View, owner orchestrators.Owner) *Function {
 	return &Function{
 		Owner: owner, Changed: pace.NewSignal(), view: v, sharers: 1,
-		watched:   map[orchestrators.ReplicaID]*watched{},
-		childSeen: map[orchestrators.WorkloadID]*atomic.Bool{},
+		watched: map[orchestrators.ReplicaID]*watched{},
 	}
 }
 

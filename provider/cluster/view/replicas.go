@@ -3,10 +3,8 @@ package view
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -52,7 +50,6 @@ func (f *Function) watchReplicas() {
 			moved = moved || present
 		}
 	}
-	maps.DeleteFunc(f.childSeen, func(id orchestrators.WorkloadID, _ *atomic.Bool) bool { return f.wanted(id) == nil })
 	if moved {
 		f.watchReplicas()
 	}
@@ -60,9 +57,6 @@ func (f *Function) watchReplicas() {
 
 func (f *Function) watch(replica orchestrators.Replica, workload *record.Workload) *watched {
 	revision, pool := f.record.Revision(workload.Revision), f.pool
-	if f.childSeen[workload.ID] == nil {
-		f.childSeen[workload.ID] = new(atomic.Bool)
-	}
 	w := &watched{addr: replica.Addr, stop: pace.NewSignal()}
 
 	// Another machine's clock may be ahead of ours.
@@ -71,7 +65,7 @@ func (f *Function) watch(replica orchestrators.Replica, workload *record.Workloa
 		startedAt = replica.StartedAt
 	}
 	w.prober = probe.New(probe.Config{
-		Dial: f.view.config.Dial, Addr: replica.Addr, ChildAddr: replica.ChildAddr, ChildSeen: f.childSeen[workload.ID],
+		Dial: f.view.config.Dial, Addr: replica.Addr, ChildAddr: replica.ChildAddr,
 		Probes: revision.Spec.Probes, StartedAt: startedAt, StartGrace: revision.StartGrace(),
 		LastReply: func() time.Time { return pool.LastReply(replica.ID) },
 		Report: func(verdict probe.Verdict) {
