@@ -72,17 +72,3 @@ type Workload struct {
 	// Failures is the most failures that the platform remembers of any one slot.
 	Failures int
 }
-
-// Amount is memory and CPU in units of the driver's choice.
-type Amount struct{ Memory, CPU int64 }
-
-// NodeRoom is the room on one node.
-type NodeRoom struct {
-	// Closed says that the node takes no replica for now: it is down or drained.
-	Closed bool
-	// Need is what one replica of the spec would reserve here.
-	Need        Amount
-	Total, Free Amount
-	// Held is what each replica of the installation on this node reserves.
-	Held map[ReplicaID]Amount
-}

@@ -32,11 +32,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 	ids := slices.Sorted(maps.Keys(nodes))
 	rooms := make([]orchestrators.NodeRoom, len(ids))
 	for i, id := range ids {
-		total := amountOf(new(nodes[id].Description.Resources))
-		rooms[i] = orchestrators.NodeRoom{
-			Closed: !isOpen(nodes[id]), Need: amountOf(reservation(spec)), Total: total, Free: total,
-			Held: map[orchestrators.ReplicaID]orchestrators.Amount{},
-		}
+		rooms[i] = orchestrators.EmptyRoom(amountOf(new(nodes[id].Description.Resources)), amountOf(reservation(spec)), !isOpen(nodes[id]))
 	}
 	for _, task := range tasks {
 		// A task holds its room until it has ended, wanted or not.
@@ -48,11 +44,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		if task.Spec.Resources != nil {
 			held = amountOf(task.Spec.Resources.Reservations)
 		}
-		room := &rooms[i]
-		room.Free = orchestrators.Amount{Memory: room.Free.Memory - held.Memory, CPU: room.Free.CPU - held.CPU}
-		if d.owns(labelsOf(task)) {
-			room.Held[orchestrators.ReplicaID(task.ID)] = held
-		}
+		rooms[i].Reserve(orchestrators.ReplicaID(task.ID), held, d.owns(labelsOf(task)))
 	}
 	return rooms, nil
 }

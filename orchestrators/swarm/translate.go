@@ -2,11 +2,9 @@ package swarm
 
 import (
 	"maps"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -24,29 +22,12 @@ const (
 	minMemoryLimit, minMilliCPULimit = 6 << 20, 10
 	// Swarm reserves no less.
 	minMemoryRequest, minMilliCPURequest = 4 << 20, 1
-	// Linux starts no process with a longer KEY=value.
-	maxVariableBytes = 128<<10 - 1
 )
-
-var secretFileName = regexp.MustCompile(`^\.?[\w-][\w.-]*$`)
 
 // CheckWorkload implements orchestrators.Workloads.
 func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
-	for _, variable := range spec.Env {
-		text := variable.Key + "=" + variable.Value
-		switch {
-		case variable.Key == "" || strings.Contains(variable.Key, "="):
-			return orchestrators.Invalid("envVars: %q is no name for a variable: use one that is not empty and has no =", variable.Key)
-		case strings.ContainsRune(text, 0) || !utf8.ValidString(text):
-			return orchestrators.Invalid("envVars: %q has a NUL or is not UTF-8: encode the value, or make it a secret", variable.Key)
-		case len(text) > maxVariableBytes:
-			return orchestrators.Invalid("envVars: %q is 128 KiB or longer: make it a secret", variable.Key)
-		}
-	}
-	for _, secret := range spec.Secrets {
-		if !secretFileName.MatchString(secret.Name) {
-			return orchestrators.Invalid("secrets: %q is no file name: use letters, digits, dots, dashes and underscores", secret.Name)
-		}
+	if err := spec.Check(); err != nil {
+		return err
 	}
 	for _, constraint := range spec.Constraints {
 		if err := checkConstraint(constraint); err != nil {

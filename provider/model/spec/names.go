@@ -8,15 +8,9 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
-const (
-	maxNameLength       = 63
-	maxSecretNameLength = 253
-)
+const maxNameLength = 63
 
-var (
-	secretName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
-)
+var notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
 
 // ParseID validates a function's name. An empty namespace is DefaultNamespace.
 func ParseID(name, namespace string) (ID, error) {
@@ -43,9 +37,8 @@ func ParseQualifiedID(name, namespace string) (ID, error) {
 // ParseSecretID validates a secret's name, which is also the name of its file.
 func ParseSecretID(name, namespace string) (ID, error) {
 	name = strings.TrimSpace(name)
-	if len(name) > maxSecretNameLength || !secretName.MatchString(name) {
-		return ID{}, orchestrators.Invalid("secret name %.80q is not valid: use at most %d letters, digits, dots, dashes and underscores, and start with a letter or digit",
-			name, maxSecretNameLength)
+	if err := orchestrators.CheckSecretName(name); err != nil {
+		return ID{}, err
 	}
 	return inNamespace(name, namespace)
 }

@@ -96,8 +96,8 @@ func checkImage(image string) error {
 
 func checkEnv(sent Sent) error {
 	for _, key := range slices.Sorted(maps.Keys(sent.Env)) {
-		if strings.Contains(key, "=") {
-			return orchestrators.Invalid("envVars: the name %.80q holds \"=\": give the name and the value apart", key)
+		if err := orchestrators.CheckVariable(key, sent.Env[key]); err != nil {
+			return err
 		}
 	}
 	if process, ok := sent.Env["fprocess"]; ok && sent.EnvProcess != "" && process != sent.EnvProcess {
@@ -109,7 +109,7 @@ func checkEnv(sent Sent) error {
 	if port := sent.Env["port"]; port != "" && parsePort(port) == 0 {
 		return orchestrators.Invalid("envVars.port is where the function listens, and %.80q is not a port: give a number from 1 to 65535", port)
 	}
-	return checkPairs("envVars", sent.Env)
+	return nil
 }
 
 func checkLabels(id ID, sent Sent) error {
