@@ -10,7 +10,7 @@ type WorkloadSpec struct {
 	Image string
 	// Platforms are those that the image is built for. Empty means any.
 	Platforms []Platform
-	// Login is nil where the nodes' own credentials, if any, are to be used.
+	// Login is nil for none. Nomad's clients then use their own, if any. Swarm's nodes never do.
 	Login *RegistryLogin
 	// Env and Labels are set on the container. The driver's own labels win.
 	Env, Labels []Pair

@@ -18,7 +18,7 @@ func (id WorkloadID) Owner() Owner {
 	return Owner(id[:max(0, strings.LastIndexByte(string(id), '-'))])
 }
 
-// Workloads runs replicas. Nothing about a workload but its count ever changes.
+// Workloads runs replicas. Nothing about a workload ever changes but its count, and its login under a LoginSetter.
 type Workloads interface {
 	// CheckWorkload returns ErrInvalid, with the field and the fix, for a spec
 	// that this platform cannot honour. It asks nothing of the cluster.
@@ -52,6 +52,8 @@ type Workloads interface {
 // LoginSetter is a driver whose platform can take a new registry login without restarting a replica.
 type LoginSetter interface {
 	// SetLogin replaces the login with which a workload's later replicas are pulled.
+	// Replicas that have yet to pull may be replaced. It raises the workload's
+	// Version, and returns ErrConflict if another write came between.
 	SetLogin(ctx context.Context, id WorkloadID, login RegistryLogin) error
 }
 
@@ -64,6 +66,7 @@ type Workload struct {
 	// Replicas leaves out those that have ended or whose node is down.
 	Replicas []Replica
 	// OffNetwork says that it was made for another network than the functions' present one.
+	// Its replicas have their addresses on that other network.
 	OffNetwork bool
 	// Unplaced says why some replica has no node or no address.
 	Unplaced *Fault

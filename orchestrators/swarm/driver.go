@@ -45,7 +45,10 @@ type Driver struct {
 
 type clusterFacts struct{ networkID, api string }
 
-var _ orchestrators.Driver = (*Driver)(nil)
+var (
+	_ orchestrators.Driver      = (*Driver)(nil)
+	_ orchestrators.LoginSetter = (*Driver)(nil)
+)
 
 // New returns a driver. It sends nothing to the engine.
 func New(config Config) (*Driver, error) {
@@ -83,6 +86,7 @@ func (d *Driver) Connect(ctx context.Context) (orchestrators.Cluster, error) {
 	cluster := orchestrators.Cluster{
 		Orchestrator:    "swarm",
 		Neighbour:       overlay.subnets[0].Addr().Next(),
+		Network:         orchestrators.Network{Name: overlay.name, Subnets: overlay.subnets},
 		MaxSecretBytes:  maxSecretBytes,
 		MaxMountedBytes: maxMountedBytes,
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/swarm"
 )
 
 const createOverlay = "docker network create --driver overlay --attachable --subnet 10.62.0.0/16 --label openfaas=true"
@@ -65,4 +66,9 @@ func chooseOverlay(networks []network.Summary, wanted string) (overlay, error) {
 		return overlay{}, outage(fmt.Sprintf("the network %q has no IPv4 subnet yet", match.Name), "if this lasts, create it again with --subnet")
 	}
 	return found, nil
+}
+
+// isOnNetwork reports whether a service's tasks join the network. The engine stores a target as an ID.
+func isOnNetwork(service swarm.Service, networkID string) bool {
+	return slices.ContainsFunc(service.Spec.TaskTemplate.Networks, func(n swarm.NetworkAttachmentConfig) bool { return n.Target == networkID })
 }

@@ -19,8 +19,8 @@ import (
 // fault. Swarm only logs that a network is full.
 const addressPatience = 5 * time.Second
 
-func workloadOf(id orchestrators.WorkloadID, service swarm.Service, tasks []swarm.Task, nodes nodesByID, now time.Time) orchestrators.Workload {
-	w := orchestrators.Workload{ID: id, Version: versionOf(service.Meta)}
+func workloadOf(id orchestrators.WorkloadID, service swarm.Service, tasks []swarm.Task, nodes nodesByID, networkID string, now time.Time) orchestrators.Workload {
+	w := orchestrators.Workload{ID: id, Version: versionOf(service.Meta), OffNetwork: !isOnNetwork(service, networkID)}
 	if mode := service.Spec.Mode.Replicated; mode != nil && mode.Replicas != nil {
 		w.Count = int(*mode.Replicas)
 	}
@@ -36,7 +36,7 @@ func workloadOf(id orchestrators.WorkloadID, service swarm.Service, tasks []swar
 			}
 		}
 		if state, exists := stateOf(task); exists && !nodes.lost(task) {
-			w.Replicas = append(w.Replicas, replicaOf(task, state, nodes))
+			w.Replicas = append(w.Replicas, replicaOf(task, state, nodes, networkID))
 			if w.Unplaced == nil && state == orchestrators.Pending {
 				w.Unplaced = whyUnplaced(task, nodes, now)
 			}
@@ -75,7 +75,7 @@ func stateOf(task swarm.Task) (state orchestrators.ReplicaState, exists bool) {
 	return orchestrators.Starting, true
 }
 
-func replicaOf(task swarm.Task, state orchestrators.ReplicaState, nodes nodesByID) orchestrators.Replica {
+func replicaOf(task swarm.Task, state orchestrators.ReplicaState, nodes nodesByID, networkID string) orchestrators.Replica {
 	replica := orchestrators.Replica{
 		ID:        orchestrators.ReplicaID(task.ID),
 		Slot:      task.Slot,
@@ -85,7 +85,8 @@ func replicaOf(task swarm.Task, state orchestrators.ReplicaState, nodes nodesByI
 		CreatedAt: task.CreatedAt,
 	}
 	if state != orchestrators.Pending && !isFinal(task.Status.State) {
-		replica.Addr, replica.ChildAddr = addressOf(task, portLabel), addressOf(task, childPortLabel)
+		ip, labels := addressOf(task, networkID), labelsOf(task)
+		replica.Addr, replica.ChildAddr = withPort(ip, labels[portLabel]), withPort(ip, labels[childPortLabel])
 	}
 	if task.Status.State == swarm.TaskStateRunning {
 		replica.StartedAt = task.Status.Timestamp
@@ -93,19 +94,25 @@ func replicaOf(task swarm.Task, state orchestrators.ReplicaState, nodes nodesByI
 	return replica
 }
 
-func addressOf(task swarm.Task, label string) netip.AddrPort {
-	port, err := strconv.ParseUint(labelsOf(task)[label], 10, 16)
-	if err != nil || port == 0 {
-		return netip.AddrPort{}
-	}
+// addressOf returns a task's address on the functions' network, or else on another of its own.
+func addressOf(task swarm.Task, networkID string) (ip netip.Addr) {
 	for _, attachment := range task.NetworksAttachments {
-		for _, address := range attachment.Addresses {
-			if prefix, err := netip.ParsePrefix(address); err == nil && !attachment.Network.Spec.Ingress {
-				return netip.AddrPortFrom(prefix.Addr(), uint16(port))
-			}
+		if len(attachment.Addresses) == 0 || attachment.Network.Spec.Ingress {
+			continue
+		}
+		if prefix, err := netip.ParsePrefix(attachment.Addresses[0]); err == nil && (!ip.IsValid() || attachment.Network.ID == networkID) {
+			ip = prefix.Addr()
 		}
 	}
-	return netip.AddrPort{}
+	return ip
+}
+
+func withPort(ip netip.Addr, label string) netip.AddrPort {
+	port, err := strconv.ParseUint(label, 10, 16)
+	if err != nil || port == 0 || !ip.IsValid() {
+		return netip.AddrPort{}
+	}
+	return netip.AddrPortFrom(ip, uint16(port))
 }
 
 func labelsOf(task swarm.Task) map[string]string {
@@ -126,14 +133,10 @@ func whyUnplaced(task swarm.Task, nodes nodesByID, now time.Time) *orchestrators
 	if task.Status.Err == "" {
 		return nil
 	}
-	var constraints []string
-	if task.Spec.Placement != nil {
-		constraints = task.Spec.Placement.Constraints
-	}
 	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: lines.Join(task.Status.Err)}
 	switch {
 	// The scheduler tests room first, so it blames room on nodes that do not match either.
-	case len(nodes.matching(constraints).where(isOpen)) == 0:
+	case len(nodes.matching(task.Spec.Placement).where(isOpen)) == 0:
 		fault.Kind = orchestrators.NoNode
 	case strings.Contains(task.Status.Err, "insufficient resources"):
 		fault.Kind = orchestrators.NoRoom

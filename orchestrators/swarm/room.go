@@ -28,7 +28,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		return nil, err
 	}
 
-	nodes = nodes.matching(expressions(spec.Constraints))
+	nodes = nodes.matching(placement(spec))
 	ids := slices.Sorted(maps.Keys(nodes))
 	rooms := make([]orchestrators.NodeRoom, len(ids))
 	for i, id := range ids {

@@ -74,7 +74,7 @@ func (d *Driver) serviceSpec(spec orchestrators.WorkloadSpec) swarm.ServiceSpec 
 				Reservations: reservation(spec),
 			},
 			RestartPolicy: &swarm.RestartPolicy{Condition: swarm.RestartPolicyConditionAny, Delay: new(restartDelay)},
-			Placement:     &swarm.Placement{Constraints: expressions(spec.Constraints)},
+			Placement:     placement(spec),
 			Networks:      []swarm.NetworkAttachmentConfig{{Target: cluster.networkID}},
 		},
 		EndpointSpec: &swarm.EndpointSpec{Mode: swarm.ResolutionModeDNSRR},

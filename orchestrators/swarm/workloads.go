@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/api/types/swarm"
 	"golang.org/x/sync/errgroup"
 
@@ -26,12 +25,9 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 		return err
 	}
 	var options swarm.ServiceCreateOptions
-	if login := spec.Login; login != nil {
-		options.EncodedRegistryAuth, err = registry.EncodeAuthConfig(registry.AuthConfig{
-			ServerAddress: login.Server, Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken,
-		})
-		if err != nil {
-			return orchestrators.Invalid("the login for %s: %w", login.Server, err)
+	if spec.Login != nil {
+		if options.EncodedRegistryAuth, err = encodeLogin(*spec.Login); err != nil {
+			return err
 		}
 	}
 	_, err = d.engine.ServiceCreate(ctx, service, options)
@@ -83,10 +79,10 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 		tasksOf[task.ServiceID] = append(tasksOf[task.ServiceID], task)
 	}
 	var workloads []orchestrators.Workload
-	now := time.Now()
+	networkID, now := d.cluster.Load().networkID, time.Now()
 	for _, service := range services {
 		if id, ok := d.workloadID(service.Spec.Name); ok && d.owns(service.Spec.Labels) {
-			workloads = append(workloads, workloadOf(id, service, tasksOf[service.ID], nodes, now))
+			workloads = append(workloads, workloadOf(id, service, tasksOf[service.ID], nodes, networkID, now))
 		}
 	}
 	return workloads, nil
