@@ -96,11 +96,24 @@ func TestChildThatListensLateFailsNoCall(t *testing.T) {
 	load.Stop().WantNoFailure(t)
 }
 
-func TestChildOnLoopbackStillServes(t *testing.T) {
+func TestChildOnLoopbackServesOnceItListens(t *testing.T) {
 	t.Parallel()
-	loopback := harness.All(harness.Image(cluster.Images.HTTPMode), harness.Env("child_loopback", "true"), harness.Env("child_delay", "2s"), harness.Abrupt)
-	plain := cluster.Gateway.Deploy(t, loopback)
-	annotated := cluster.Gateway.Deploy(t, loopback, harness.Annotation("com.openfaas.ready.http.path", "/ready"))
-	annotated.Call(t, "/").Want(t, http.StatusOK)
-	plain.Call(t, "/").Want(t, http.StatusOK)
+	loopback := harness.All(harness.Image(cluster.Images.HTTPMode), harness.Env("child_loopback", "true"), harness.Env("child_delay", "2s"))
+	for name, option := range map[string]harness.Option{
+		"plain":      harness.All(),
+		"limited":    harness.Env("max_inflight", "1"),
+		"ready path": harness.Annotation("com.openfaas.ready.http.path", "/ready"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			fn := asleep(t, cluster.Provider(t), loopback, option)
+			first := fn.Info(t, "/stats")
+			late := time.Since(first.ListeningAt)
+			t.Logf("answered %s after the child listened", late)
+			// Wide enough for a busy machine: this tells a wait for the child from a wait for a timer.
+			if late > 5*time.Second || first.Handled != 0 {
+				t.Errorf("the first call was answered %s after the child listened, and the probes ran the handler %d times", late, first.Handled)
+			}
+		})
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"os"
 	"os/signal"
 	"syscall"
@@ -75,28 +74,4 @@ func serve(config settings) error {
 	ctx, cancel := context.WithTimeout(context.Background(), config.writeTimeout)
 	defer cancel()
 	return server.Shutdown(ctx)
-}
-
-// proxyToChild answers 500 while the child is not listening, as of-watchdog's HTTP mode does.
-func proxyToChild(config settings) http.Handler {
-	proxy := httputil.NewSingleHostReverseProxy(config.upstream)
-	proxy.FlushInterval = -1
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-	}
-	return proxy
-}
-
-func serveChild(config settings, fn *function) error {
-	time.Sleep(config.childDelay)
-	host := ""
-	if config.childLoopback {
-		host = "127.0.0.1"
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, config.upstream.Port()))
-	if err != nil {
-		return err
-	}
-	fn.markListening()
-	return (&http.Server{Handler: fn, ReadHeaderTimeout: time.Minute}).Serve(listener)
 }

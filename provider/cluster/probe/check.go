@@ -25,7 +25,14 @@ var (
 
 const maxReplyBytes = 64 << 10
 
-// checker sends GETs to one address over one kept-alive connection.
+// answer is a reply, less its body.
+type answer struct {
+	status int
+	header http.Header
+	empty  bool
+}
+
+// checker sends requests to one address over one kept-alive connection.
 type checker struct {
 	dial    Dial
 	addr    netip.AddrPort
@@ -36,55 +43,67 @@ type checker struct {
 
 // get returns nil if the replica answers path as a healthy one does.
 func (c *checker) get(ctx context.Context, path string, dialTimeout, timeout time.Duration) error {
-	reused := c.conn != nil
-	if !reused {
-		conn, err := connect(ctx, c.dial, c.addr, dialTimeout)
-		if err != nil {
-			return fmt.Errorf("the function is %w", err)
-		}
-		c.conn, c.reader = conn, bufio.NewReaderSize(conn, 1024)
-		c.unwatch = context.AfterFunc(ctx, func() { _ = conn.Close() })
+	request, err := http.NewRequest(http.MethodGet, "http://"+c.addr.String()+path, nil)
+	if err != nil {
+		return err
 	}
-	status, err := c.exchange(path, timeout)
+	request.Header.Set("User-Agent", "faas-caravan-probe")
+	reply, err := c.send(ctx, request, dialTimeout, timeout)
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("GET %s got %w in %s", path, errNoAnswer, timeout)
-	case err != nil && reused:
-		return c.get(ctx, path, dialTimeout, timeout)
+	case errors.Is(err, errNoAnswer):
+		return fmt.Errorf("GET %s got %w in %s", path, err, timeout)
 	case err != nil:
-		// Docker's port proxy accepts a connection, then drops it if nothing is behind.
-		return fmt.Errorf("the function is %w", errNotListening)
-	case status >= http.StatusBadRequest && status != http.StatusTooManyRequests:
+		return fmt.Errorf("the function is %w", err)
+	case reply.status >= http.StatusBadRequest && reply.status != http.StatusTooManyRequests:
 		// The watchdog answers 429 at max_inflight, which is load and not ill health.
-		return fmt.Errorf("GET %s answers %d", path, status)
+		return fmt.Errorf("GET %s answers %d", path, reply.status)
 	}
 	return nil
 }
 
-func (c *checker) exchange(path string, timeout time.Duration) (int, error) {
+// send fails with errNotListening, errUnreachable or errNoAnswer.
+func (c *checker) send(ctx context.Context, request *http.Request, dialTimeout, timeout time.Duration) (answer, error) {
+	reused := c.conn != nil
+	if !reused {
+		conn, err := connect(ctx, c.dial, c.addr, dialTimeout)
+		if err != nil {
+			return answer{}, err
+		}
+		c.conn, c.reader = conn, bufio.NewReaderSize(conn, 1024)
+		c.unwatch = context.AfterFunc(ctx, func() { _ = conn.Close() })
+	}
+	reply, err := c.exchange(request, timeout)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return answer{}, errNoAnswer
+	case err != nil && reused:
+		return c.send(ctx, request, dialTimeout, timeout)
+	case err != nil:
+		// Docker's port proxy accepts a connection, then drops it if nothing is behind.
+		return answer{}, errNotListening
+	}
+	return reply, nil
+}
+
+func (c *checker) exchange(request *http.Request, timeout time.Duration) (answer, error) {
 	reusable := false
 	defer func() {
 		if !reusable {
 			c.close()
 		}
 	}()
-	request, err := http.NewRequest(http.MethodGet, "http://"+c.addr.String()+path, nil)
-	if err != nil {
-		return 0, err
-	}
-	request.Header.Set("User-Agent", "faas-caravan-probe")
 	if err := errors.Join(c.conn.SetDeadline(time.Now().Add(timeout)), request.Write(c.conn)); err != nil {
-		return 0, err
+		return answer{}, err
 	}
 	c.reader.Reset(io.LimitReader(c.conn, maxReplyBytes))
 	reply, err := http.ReadResponse(c.reader, request)
 	if err != nil {
-		return 0, err
+		return answer{}, err
 	}
 	defer reply.Body.Close()
-	_, err = io.Copy(io.Discard, reply.Body)
+	size, err := io.Copy(io.Discard, reply.Body)
 	reusable = err == nil && !reply.Close
-	return reply.StatusCode, nil
+	return answer{status: reply.StatusCode, header: reply.Header, empty: size == 0}, nil
 }
 
 func (c *checker) close() {
@@ -106,18 +125,4 @@ func connect(ctx context.Context, dial Dial, addr netip.AddrPort, timeout time.D
 		return nil, errNotListening
 	}
 	return nil, errUnreachable
-}
-
-// listens reports whether a server is behind addr. It sends nothing, so the server sees no request.
-func listens(ctx context.Context, dial Dial, addr netip.AddrPort, timeout time.Duration) bool {
-	conn, err := connect(ctx, dial, addr, timeout)
-	if err != nil {
-		return false
-	}
-	defer conn.Close()
-	// Give Docker's port proxy the time to drop a connection that leads nowhere.
-	const dropTime = 5 * time.Millisecond
-	_ = conn.SetReadDeadline(time.Now().Add(dropTime))
-	_, err = conn.Read(make([]byte, 1))
-	return err == nil || errors.Is(err, os.ErrDeadlineExceeded)
 }

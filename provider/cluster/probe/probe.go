@@ -60,7 +60,7 @@ func (p *Prober) Recheck() { p.recheck.Raise() }
 // Run probes until ctx ends.
 func (p *Prober) Run(ctx context.Context) {
 	probes := p.config.Probes
-	ready := series{Prober: p, probe: probes.Ready, verdict: &p.ready, wake: p.recheck, child: p.config.ChildAddr}
+	ready := series{Prober: p, probe: probes.Ready, verdict: &p.ready, wake: p.recheck, child: child{addr: p.config.ChildAddr}}
 	if probes.Health.Path == probes.Ready.Path {
 		ready.judgesHealth = true
 		ready.run(ctx)

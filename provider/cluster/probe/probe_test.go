@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,7 +20,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-var watchdog, child = netip.MustParseAddrPort("127.0.0.1:8080"), netip.MustParseAddrPort("127.0.0.1:8082")
+var watchdogAddr, childAddr = netip.MustParseAddrPort("127.0.0.1:8080"), netip.MustParseAddrPort("127.0.0.1:8082")
 
 // How a port behaves, besides answering with a status.
 const (
@@ -27,17 +28,28 @@ const (
 	silent  = -1
 )
 
+// timed is on every reply to a request that the watchdog tried to pass on.
+const timed = "X-Duration-Seconds: 0.001"
+
+func reply(status int, body string, headers ...string) string {
+	headers = append(headers, fmt.Sprint("Content-Length: ", len(body)))
+	return fmt.Sprintf("HTTP/1.1 %d Status\r\n%s\r\n\r\n%s", status, strings.Join(headers, "\r\n"), body)
+}
+
 // replica is probed on the fake clock.
 type replica struct {
 	*testing.T
 	status, childStatus atomic.Int32
 	childRequests       atomic.Int32
-	verdict             atomic.Pointer[Verdict]
+	// asks counts what the watchdog is given to pass on, and passedOn is its reply to that.
+	asks     atomic.Int32
+	passedOn atomic.Pointer[string]
+	verdict  atomic.Pointer[Verdict]
 }
 
 func (r *replica) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	status := &r.status
-	if addr == child {
+	if addr == childAddr {
 		status = &r.childStatus
 	}
 	switch status.Load() {
@@ -51,13 +63,17 @@ func (r *replica) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, erro
 	go func() {
 		defer far.Close()
 		for in := bufio.NewReader(far); status.Load() != refuses; {
-			if _, err := http.ReadRequest(in); err != nil {
+			request, err := http.ReadRequest(in)
+			if err != nil {
 				return
 			}
-			if addr == child {
+			if addr == childAddr {
 				r.childRequests.Add(1)
 			}
-			if code := status.Load(); code > 0 {
+			if request.URL.Path != "/_/health" && request.URL.Path != "/_/ready" {
+				r.asks.Add(1)
+				fmt.Fprint(far, *r.passedOn.Load())
+			} else if code := status.Load(); code > 0 {
 				fmt.Fprintf(far, "HTTP/1.1 %d Status\r\nContent-Length: 0\r\n\r\n", code)
 			}
 		}
@@ -73,8 +89,9 @@ func probing(t *testing.T, childAddr netip.AddrPort, test func(*replica)) {
 		}
 		r := &replica{T: t}
 		r.verdict.Store(&Verdict{})
+		r.passedOn.Store(new(reply(500, "", timed, "X-OpenFaaS-Internal: of-watchdog")))
 		prober := New(Config{
-			Dial: r.dial, Addr: watchdog, ChildAddr: childAddr, Probes: s.Probes, StartedAt: time.Now(), StartGrace: time.Minute,
+			Dial: r.dial, Addr: watchdogAddr, ChildAddr: childAddr, Probes: s.Probes, StartedAt: time.Now(), StartGrace: time.Minute,
 			LastReply: func() time.Time { return time.Time{} }, Report: func(v Verdict) { r.verdict.Store(&v) },
 		})
 		ctx, stop := context.WithCancel(t.Context())
@@ -115,7 +132,7 @@ func TestFailingReplicaIsOutWithinThreeSeconds(t *testing.T) {
 }
 
 func TestChildMustListenButIsSentNothing(t *testing.T) {
-	probing(t, child, func(r *replica) {
+	probing(t, childAddr, func(r *replica) {
 		r.status.Store(200)
 		r.after(6*time.Second, Verdict{})
 		r.childStatus.Store(200)
@@ -124,4 +141,56 @@ func TestChildMustListenButIsSentNothing(t *testing.T) {
 			r.Errorf("the child saw %d requests", n)
 		}
 	})
+}
+
+func TestChildThatListensAtOnceLeavesNothingInTheLog(t *testing.T) {
+	probing(t, childAddr, func(r *replica) {
+		r.after(time.Second, Verdict{})
+		r.status.Store(200)
+		r.after(100*time.Millisecond, Verdict{})
+		r.childStatus.Store(200)
+		r.after(time.Minute, Verdict{Ready: true})
+		if n := r.asks.Load(); n > 0 {
+			r.Errorf("the watchdog was asked %d times", n)
+		}
+	})
+}
+
+func TestChildOnLoopbackIsFoundThroughTheWatchdog(t *testing.T) {
+	for delay := time.Millisecond; delay < 25*time.Second; delay += delay/2 + 37*time.Millisecond {
+		probing(t, childAddr, func(r *replica) {
+			r.status.Store(200)
+			r.after(delay, Verdict{})
+			r.passedOn.Store(new(reply(400, "", timed)))
+			r.after(250*time.Millisecond, Verdict{Ready: true})
+			r.after(time.Minute, Verdict{Ready: true})
+			if n, most := r.asks.Load(), int32(delay/askInterval)+2; n > most {
+				r.Errorf("the watchdog was asked %d times in %s, want at most %d", n, delay, most)
+			}
+		})
+	}
+}
+
+func TestOnlyTheChildsOwnAnswerCounts(t *testing.T) {
+	for answer, ready := range map[string]bool{
+		reply(500, "", timed, "X-OpenFaaS-Internal: of-watchdog"): false,
+		reply(504, "", timed, "X-OpenFaaS-Internal: of-watchdog"): false,
+		reply(500, "", timed): false,
+		reply(504, "", timed): false,
+		reply(429, "limit exceeded", "X-OpenFaaS-Internal: faas-middleware"): false,
+		reply(400, "Bad Request"):                false,
+		"":                                       false,
+		reply(307, "", timed):                    true,
+		reply(501, "", timed):                    true,
+		reply(500, "a stack trace", timed):       true,
+		reply(500, "", timed, "Server: Kestrel"): true,
+	} {
+		t.Run(answer, func(t *testing.T) {
+			probing(t, childAddr, func(r *replica) {
+				r.passedOn.Store(&answer)
+				r.status.Store(200)
+				r.after(time.Minute, Verdict{Ready: ready})
+			})
+		})
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/netip"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -12,9 +11,6 @@ import (
 )
 
 const (
-	// childGrace is how long a closed child port keeps a replica out of rotation.
-	// After that the child is taken to listen on loopback only.
-	childGrace = 20 * time.Second
 	// lostAfter is how long a replica is unreachable before its calls are given up.
 	lostAfter = 10 * time.Second
 	// recheckAfter is the wait before a first failure is confirmed.
@@ -29,7 +25,7 @@ type series struct {
 	probe        orchestrators.Probe
 	verdict      *Verdict
 	wake         pace.Signal
-	child        netip.AddrPort
+	child        child
 	judgesHealth bool
 
 	passing, everPassed bool
@@ -62,14 +58,15 @@ func (s *series) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		s.set(s.verdict, s.judge(ctx, err, dialTimeout))
+		s.set(s.verdict, s.judge(ctx, &check, err, dialTimeout))
 		wait = s.interval(err)
 	}
 }
 
-func (s *series) judge(ctx context.Context, err error, dialTimeout time.Duration) Verdict {
+func (s *series) judge(ctx context.Context, check *checker, err error, dialTimeout time.Duration) Verdict {
 	now := time.Now()
 	if err != nil {
+		s.child.askAt = now.Add(askInterval)
 		return s.judgeFailure(now, err)
 	}
 	s.everPassed, s.failures, s.failingSince, s.unreachableAt = true, 0, time.Time{}, time.Time{}
@@ -78,8 +75,7 @@ func (s *series) judge(ctx context.Context, err error, dialTimeout time.Duration
 	case s.passing:
 	case s.successes < s.probe.SuccessThreshold:
 		return Verdict{Probed: true, Reason: "waiting for the probe to pass again"}
-	case s.child.IsValid() && listens(ctx, s.config.Dial, s.child, dialTimeout):
-	case s.child.IsValid() && now.Sub(s.startedAt) < childGrace:
+	case s.child.addr.IsValid() && !s.child.listens(ctx, check, dialTimeout, s.probe.Timeout):
 		return Verdict{Probed: true, Reason: "the process behind the watchdog is not listening"}
 	}
 	s.passing = true
@@ -124,5 +120,9 @@ func (s *series) interval(err error) time.Duration {
 		return pace.UntilNext(s.probe.Period)
 	}
 	// Looking every hundredth of the wait so far adds at most 1% to a start.
-	return min(s.probe.Period, max(minInterval, time.Since(s.config.StartedAt)/100))
+	wait := min(s.probe.Period, max(minInterval, time.Since(s.config.StartedAt)/100))
+	if untilAsk := time.Until(s.child.askAt); err == nil && untilAsk > 0 && wait < askInterval {
+		return min(wait, untilAsk)
+	}
+	return wait
 }
