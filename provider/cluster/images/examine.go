@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
@@ -37,13 +36,13 @@ func (r *Registry) Examine(ctx context.Context) []orchestrators.Finding {
 			"run `docker --config DIR login "+host+"` where no helper is installed, and set DOCKER_CONFIG to DIR"))
 	}
 	if len(findings) == 0 {
-		findings = append(findings, orchestrators.Passed(loginCheck, "none given: private images need a config.json in DOCKER_CONFIG, or logins on the nodes"))
+		findings = append(findings, orchestrators.Passed(loginCheck, "none given: private images need a config.json in DOCKER_CONFIG (Nomad clients can have a login of their own instead; Swarm nodes cannot)"))
 	}
 	return findings
 }
 
 func (r *Registry) examineLogin(ctx context.Context, host string, login authn.AuthConfig) orchestrators.Finding {
-	switch err := r.logIn(ctx, host, login); {
+	switch err := r.tryLogin(ctx, host, login); {
 	case err == nil:
 		return orchestrators.Passed(loginCheck, host+" accepts the login")
 	case isDenial(statusOf(err)):
@@ -53,23 +52,11 @@ func (r *Registry) examineLogin(ctx context.Context, host string, login authn.Au
 	}
 }
 
-func (r *Registry) logIn(ctx context.Context, host string, login authn.AuthConfig) error {
-	e, err := r.endpoint(host, login)
+func (r *Registry) tryLogin(ctx context.Context, host string, login authn.AuthConfig) error {
+	s, err := r.logIn(ctx, host, login)
 	if err != nil {
 		return err
 	}
-	authorized, err := transport.NewWithContext(ctx, e.registry, e.auth, e.transport, nil)
-	if err != nil {
-		return err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+e.registry.RegistryStr()+"/v2/", nil)
-	if err != nil {
-		return err
-	}
-	response, err := authorized.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	return transport.CheckError(response, http.StatusOK)
+	_, _, err = s.ask(ctx, s.trusted, http.MethodGet, "")
+	return err
 }

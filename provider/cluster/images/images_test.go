@@ -137,7 +137,11 @@ func TestAnIndexIsPinnedWhole(t *testing.T) {
 	server := startPlain(t)
 	foreign := mutate.AppendManifests(empty.Index, entry("unknown", "unknown", "port=1"), entry("linux", "mips", "port=2"))
 	for port, index := range map[string]v1.ImageIndex{"2": foreign, "3": mutate.AppendManifests(foreign, entry("linux", runtime.GOARCH, "port=3"))} {
-		wantImage(t, server.client(""), server.host+"/fn", spec.Image{Reference: server.push(t, index), Pinned: true, Env: map[string]string{"port": port}})
+		pinned := server.push(t, index)
+		got, err := server.client("").Resolve(t.Context(), server.host+"/fn")
+		if err != nil || got.Reference != pinned || got.Env["port"] != port {
+			t.Errorf("got %+v (error: %v), want %s with port %s", got, err, pinned, port)
+		}
 	}
 }
 
@@ -170,8 +174,6 @@ func TestARegistryThatCannotBeAskedIsUnavailable(t *testing.T) {
 		server.refuse(status, func(*http.Request) bool { return true })
 		wantUnavailable(t, resolve(t.Context()), http.StatusText(status))
 	}
-	server.refuse(http.StatusNotFound, func(request *http.Request) bool { return strings.Contains(request.URL.Path, "/blobs/") })
-	wantUnavailable(t, resolve(t.Context()), "reading its configuration")
 
 	server.refuse(http.StatusOK, func(request *http.Request) bool { <-request.Context().Done(); return true })
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -271,10 +273,10 @@ func TestLookupAndExamineUseTheLogin(t *testing.T) {
 	}
 }
 
-func TestRememberedEnvironmentsAreBounded(t *testing.T) {
-	var e environments
+func TestRememberedContentsAreBounded(t *testing.T) {
+	var e contentsCache
 	for i := range 2*maxRemembered + 1 {
-		e.remember(fmt.Sprint(i), nil)
+		e.remember(v1.Hash{Hex: fmt.Sprint(i)}, contents{})
 	}
 	if n := len(e.byDigest); n == 0 || n > maxRemembered {
 		t.Errorf("%d are remembered", n)

@@ -19,8 +19,9 @@ import (
 // clockGrain is how long a file may go on changing without its time changing.
 const clockGrain = 2 * time.Second
 
-// Login returns what the nodes need to pull an image, or nil if they are to use
-// their own credentials. A file that cannot be read is an error, never "no login".
+// Login returns what the nodes need to pull an image, or nil if there is none to
+// send. A Swarm node then pulls without a login; a Nomad client may have its own.
+// A file that cannot be read is an error, never "no login".
 func (r *Registry) Login(image string) (*orchestrators.RegistryLogin, error) {
 	if !r.sendCredentials {
 		return nil, nil

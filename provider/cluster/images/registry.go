@@ -2,15 +2,12 @@
 package images
 
 import (
-	"errors"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/distribution/reference"
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -40,7 +37,7 @@ type Registry struct {
 	pin, sendCredentials bool
 	insecure             map[string]bool
 	logins               loginFile
-	environments         environments
+	contents             contentsCache
 	transport            http.RoundTripper
 }
 
@@ -76,36 +73,4 @@ func parseImage(image string) (reference.Named, error) {
 		return nil, orchestrators.Invalid("image %q: %w", image, err)
 	}
 	return named, nil
-}
-
-// endpoint is all that it takes to ask one registry.
-type endpoint struct {
-	registry  name.Registry
-	transport http.RoundTripper
-	auth      authn.Authenticator
-}
-
-func (r *Registry) endpoint(host string, login authn.AuthConfig) (endpoint, error) {
-	e := endpoint{transport: tlsOnly{r.transport}, auth: authn.Anonymous}
-	var options []name.Option
-	if r.insecure[host] {
-		e.transport, options = r.transport, []name.Option{name.Insecure}
-	}
-	if login != (authn.AuthConfig{}) {
-		e.auth = authn.FromConfig(login)
-	}
-	var err error
-	e.registry, err = name.NewRegistry(host, options...)
-	return e, err
-}
-
-// tlsOnly stops the library from falling back to plain HTTP, as it does by
-// itself for loopback and private addresses.
-type tlsOnly struct{ next http.RoundTripper }
-
-func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme != "https" {
-		return nil, errors.New("plain HTTP is not allowed")
-	}
-	return t.next.RoundTrip(request)
 }

@@ -9,8 +9,7 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -32,14 +31,8 @@ func (r *Registry) Resolve(ctx context.Context, image string) (spec.Image, error
 		return spec.Image{}, err
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
 	host := canonicalHost(reference.Domain(named))
-	e, err := r.endpoint(host, logins.byHost[host])
-	if err != nil {
-		return spec.Image{}, orchestrators.Invalid("image %q: %w", image, err)
-	}
-	resolved, err := r.lookUp(ctx, e, named)
+	resolved, err := r.lookUp(ctx, host, logins.byHost[host], named)
 	switch status := statusOf(err); {
 	case err == nil:
 		return resolved, nil
@@ -51,32 +44,34 @@ func (r *Registry) Resolve(ctx context.Context, image string) (spec.Image, error
 	return spec.Image{}, orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot look up image %s: %s", image, r.explain(host, err))
 }
 
-func (r *Registry) lookUp(ctx context.Context, e endpoint, named reference.Named) (spec.Image, error) {
-	// One quick retry: whoever deploys is waiting, and is told the cause.
-	puller, err := remote.NewPuller(remote.WithTransport(e.transport), remote.WithAuth(e.auth), remote.WithUserAgent("faas-caravan"),
-		remote.WithRetryBackoff(remote.Backoff{Duration: lookupTimeout / 40, Steps: 2}))
+func (r *Registry) lookUp(ctx context.Context, host string, login authn.AuthConfig, named reference.Named) (spec.Image, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	path := reference.Path(named)
+	s, err := r.logIn(ctx, host, login, path)
 	if err != nil {
 		return spec.Image{}, err
 	}
-	repository := e.registry.Repo(reference.Path(named))
-	var target name.Reference
+	from := repository{session: s, path: path}
+	var identifier string
 	switch given := reference.TagNameOnly(named).(type) {
 	case reference.Digested:
-		target = repository.Digest(given.Digest().String())
+		identifier = given.Digest().String()
 	case reference.Tagged:
-		target = repository.Tag(given.Tag())
+		identifier = given.Tag()
 	}
-	// Docker Hub does not count a HEAD against its limit on pulls.
-	head, err := puller.Head(ctx, target)
+	digest, err := from.digestOf(ctx, identifier)
 	if err != nil {
 		return spec.Image{}, err
 	}
-	env, err := r.environments.get(ctx, puller, repository.Digest(head.Digest.String()))
+
+	found, err := r.contents.get(ctx, from, digest)
+	image := spec.Image{Reference: withDigest(named, digest.String()), Pinned: true, Env: found.env, Platforms: found.platforms}
 	if err != nil {
-		// Not wrapped: the image exists, so this must not be read as "not found".
-		return spec.Image{}, errors.New("reading its configuration: " + err.Error())
+		// The nodes may have the image, or reach what the provider cannot.
+		image.Note = "its configuration could not be read (" + r.cause(host, err) + "), so the watchdog settings in the image are not known"
 	}
-	return spec.Image{Reference: withDigest(named, head.Digest.String()), Pinned: true, Env: env}, nil
+	return image, nil
 }
 
 func asWritten(image string, named reference.Named, why string) spec.Image {
@@ -109,18 +104,28 @@ func (r *Registry) explain(host string, err error) string {
 	if errors.Is(err, http.ErrSchemeMismatch) && !r.insecure[host] {
 		return host + " speaks plain HTTP: add it to insecure_registries"
 	}
+	if errors.Is(err, errPlainTokenService) {
+		return "the token service of " + host + " speaks plain HTTP: add " + host + " to insecure_registries"
+	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Sprintf("%s: %v: give the provider the registry's CA with SSL_CERT_FILE, or %s", host, untrusted.Err, skip)
 	}
-	// Where the library tried both schemes, it gives the error of TLS and then that of plain HTTP.
-	cause, plain, triedBoth := strings.Cut(err.Error(), "; ")
+	return r.cause(host, err) + ": try again, or " + skip
+}
+
+func (r *Registry) cause(host string, err error) string {
+	if status := statusOf(err); status != 0 {
+		return fmt.Sprintf("%s answered %d %s", host, status, http.StatusText(status))
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return host + " did not answer in time"
+	}
+	// After the first line the library quotes what a token service sent.
+	text, _, _ := strings.Cut(err.Error(), "\n")
+	// Where it tried both schemes, it gives the error of TLS and then that of plain HTTP.
+	cause, plain, triedBoth := strings.Cut(text, "; ")
 	if triedBoth && r.insecure[host] {
 		cause = plain
 	}
-	if status := statusOf(err); status != 0 {
-		cause = fmt.Sprintf("%s answered %d %s", host, status, http.StatusText(status))
-	} else if errors.Is(err, context.DeadlineExceeded) {
-		cause = host + " did not answer in time"
-	}
-	return fmt.Sprintf("%.300s: try again, or %s", cause, skip)
+	return fmt.Sprintf("%.300s", cause)
 }
