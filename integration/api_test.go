@@ -153,3 +153,20 @@ func TestBadInputNamesTheFieldAndChangesNothing(t *testing.T) {
 		t.Errorf("refused requests left revision %d with %d replicas, want 1 and 1", status.Revision, status.Replicas)
 	}
 }
+
+func TestListHasTheNameLabelExceptForFaasCLI(t *testing.T) {
+	t.Parallel()
+	fn := cluster.Gateway.Deploy(t, harness.Abrupt)
+	for agent, want := range map[string]string{"curl/8.0": fn.Name, "faas-cli/0.18.0": ""} {
+		request := cluster.Gateway.NewRequest(t, http.MethodGet, "/system/functions", nil)
+		request.Header.Set("User-Agent", agent)
+		list := harness.Decode[[]types.FunctionStatus](t, cluster.Gateway.Send(t, request))
+		i := slices.IndexFunc(list, func(f types.FunctionStatus) bool { return f.Name == fn.Name })
+		if i < 0 {
+			t.Fatalf("%s is not listed", fn.Name)
+		}
+		if got := (*list[i].Labels)["faas_function"]; got != want {
+			t.Errorf("%s is given faas_function=%q, want %q", agent, got, want)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"time"
@@ -44,6 +45,8 @@ type FunctionStatus struct {
 
 func newFunctionStatus(f report.Function) FunctionStatus {
 	sent := &f.Spec.Sent
+	labels := orEmpty(maps.Clone(sent.Labels))
+	labels[spec.NameLabel] = f.ID.Name
 	return FunctionStatus{
 		Name:                   f.ID.Name,
 		Namespace:              f.ID.Namespace,
@@ -52,7 +55,7 @@ func newFunctionStatus(f report.Function) FunctionStatus {
 		EnvVars:                sent.Env,
 		Constraints:            sent.Constraints,
 		Secrets:                sent.Secrets,
-		Labels:                 orEmpty(sent.Labels),
+		Labels:                 labels,
 		Annotations:            orEmpty(sent.Annotations),
 		Limits:                 sent.Limits,
 		Requests:               sent.Requests,
@@ -82,9 +85,14 @@ func (a *API) listFunctions(_ context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
+	// `faas-cli diff` compares this list with the stack file, and fails on any label that the file lacks.
+	labelsAsSent := bytes.HasPrefix(r.UserAgent(), []byte("faas-cli/"))
 	list := make([]FunctionStatus, len(functions))
 	for i, f := range functions {
 		list[i] = newFunctionStatus(f)
+		if labelsAsSent {
+			list[i].Labels = orEmpty(f.Spec.Sent.Labels)
+		}
 	}
 	return r.reply(fasthttp.StatusOK, list)
 }
@@ -113,9 +121,6 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 		return err
 	}
 	status := newFunctionStatus(f)
-	// Clients expect this label here. In the list, `faas-cli diff` would show it as drift.
-	status.Labels = maps.Clone(status.Labels)
-	status.Labels[spec.NameLabel] = id.Name
 	if withReplicas {
 		replicas, err := a.config.Control.Replicas(ctx, id)
 		if err != nil {

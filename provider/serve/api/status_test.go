@@ -51,12 +51,10 @@ func TestTheOfficialClientReadsBackWhatItSent(t *testing.T) {
 		Constraints: d.Constraints, Labels: d.Labels, Annotations: d.Annotations, Limits: d.Limits, Requests: d.Requests,
 		Replicas: 2, AvailableReplicas: 1, InvocationCount: 7,
 	}
-	one := must.Value(client.GetFunction(t.Context(), "a", "prod"))
-	same(t, must.Value(client.GetFunctions(t.Context(), "prod")), []types.FunctionStatus{want})
-
 	want.Labels = new(maps.Clone(*d.Labels))
 	(*want.Labels)["faas_function"] = "a"
-	same(t, one, want)
+	same(t, must.Value(client.GetFunction(t.Context(), "a", "prod")), want)
+	same(t, must.Value(client.GetFunctions(t.Context(), "prod")), []types.FunctionStatus{want})
 }
 
 func TestTheOfficialClientIsAcceptedOnEveryRoute(t *testing.T) {
@@ -94,7 +92,7 @@ func TestStatusGivesExtrasOnlyWhenAsked(t *testing.T) {
 		"GET /system/function/a?replicas=1":          `200 "replicaDetails":[{"id":"r1"`,
 		"GET /system/function/a.openfaas-fn?history": `200 "history":[]`,
 		"GET /system/function/_all":                  `200 [{"name":"a"`,
-		"GET /system/functions":                      `200 "labels":{}`,
+		"GET /system/functions":                      `200 "labels":{"faas_function":"a"}`,
 	} {
 		if got := s.do(request); !answers(got, want) {
 			t.Errorf("%s answered %s, want %s", request, got, want)
