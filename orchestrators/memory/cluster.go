@@ -17,8 +17,10 @@ type Image struct {
 	// Pull is the time to fetch it, Start the time until the platform calls it
 	// running, Listen the further time until it answers, and Linger the time that it takes to stop.
 	Pull, Start, Listen, Linger time.Duration
-	// ExitCode, if not zero, ends it as soon as it has started.
-	ExitCode int
+	// ExitCode, if not zero, ends it ExitAfter after it has started.
+	ExitCode  int
+	ExitAfter time.Duration
+	Replies   Replies
 	// Lines is what it prints.
 	Lines []string
 }
@@ -37,8 +39,21 @@ type Config struct {
 	Images map[string]Image
 	// Seed drives lag and faults.
 	Seed uint64
-	// Stopping is told, under the cluster's lock, of each replica that a driver's write is about to stop.
+	// UncertainStops leaves open, as Swarm does, which of two neighbouring slots a lower count stops.
+	UncertainStops bool
+
+	// The rest may be nil, and are called under the cluster's lock.
+
+	// Stopping is told of each replica that a driver's write is about to stop.
 	Stopping func(orchestrators.WorkloadID, orchestrators.ReplicaID)
+	// Failed is told of each replica that exits, falls sick or is lost with its node.
+	Failed func(orchestrators.WorkloadID, orchestrators.ReplicaID)
+	// Called is told of each call's end, before its caller is.
+	Called func(Call)
+	// Stored is told of each write of a record, which has no Data if it was deleted, and of the replicas that would pass a probe.
+	Stored func(record orchestrators.Record, healthy map[orchestrators.WorkloadID][]orchestrators.ReplicaID)
+	// Changed is told of each workload that a driver makes, scales or removes.
+	Changed func(id orchestrators.WorkloadID, made bool)
 }
 
 // Cluster is the platform that any number of drivers share.
@@ -50,6 +65,16 @@ type Cluster struct {
 	replicas int
 	// installations are made on first use.
 	installations map[string]*installation
+	processes     map[netip.AddrPort]*process
+	// missing holds the images that have been taken out of the registry.
+	missing map[string]bool
+
+	// stale says that the scheduler has work now, and due, if not zero, when it next has.
+	stale bool
+	due   time.Time
+	timer *time.Timer
+	// changed is closed, and replaced, when there is something for a watch to see.
+	changed chan struct{}
 }
 
 type installation struct {
@@ -60,10 +85,10 @@ type installation struct {
 
 // NewCluster returns a cluster with nothing in it.
 func NewCluster(config Config) *Cluster {
-	if config.Stopping == nil {
-		config.Stopping = func(orchestrators.WorkloadID, orchestrators.ReplicaID) {}
+	return &Cluster{
+		config: config, random: rand.New(rand.NewPCG(config.Seed, 0)), installations: map[string]*installation{},
+		processes: map[netip.AddrPort]*process{}, missing: map[string]bool{}, changed: make(chan struct{}),
 	}
-	return &Cluster{config: config, random: rand.New(rand.NewPCG(config.Seed, 0)), installations: map[string]*installation{}}
 }
 
 // Driver returns a new connection to an installation.
@@ -80,19 +105,38 @@ func (c *Cluster) Driver(name string) *Driver {
 
 // SetNodeDown takes a node away, with its replicas, or brings it back.
 func (c *Cluster) SetNodeDown(index int, down bool) {
-	c.change(func() { c.config.Nodes[index].Down = down })
+	c.change(func() { c.config.Nodes[index].Down, c.stale = down, true })
+}
+
+// SetImageMissing takes an image out of the registry, or puts it back. No node keeps a copy.
+func (c *Cluster) SetImageMissing(image string, missing bool) {
+	c.change(func() { c.missing[image] = missing })
 }
 
 // Crash ends a replica with exit code 1.
 func (c *Cluster) Crash(id orchestrators.ReplicaID) {
 	c.withReplica(id, func(w *workload, r *replica) {
-		w.fail(r, time.Now(), orchestrators.Fault{Kind: orchestrators.Exited, ExitCode: 1})
+		c.fail(w, r, time.Now(), orchestrators.Fault{Kind: orchestrators.Exited, ExitCode: 1})
 	})
 }
 
 // Sicken makes a replica answer 503 from now on, which the platform never notices.
 func (c *Cluster) Sicken(id orchestrators.ReplicaID) {
-	c.withReplica(id, func(_ *workload, r *replica) { r.sick = true })
+	c.withReplica(id, func(w *workload, r *replica) {
+		r.process.sick = true
+		c.noteFailure(w, r)
+	})
+}
+
+// SetReplies changes how one replica answers calls. Its probes still pass.
+func (c *Cluster) SetReplies(id orchestrators.ReplicaID, replies Replies) {
+	c.withReplica(id, func(_ *workload, r *replica) { r.process.replies = replies })
+}
+
+func (c *Cluster) noteFailure(w *workload, r *replica) {
+	if c.config.Failed != nil && r.process != nil {
+		c.config.Failed(w.spec.ID, r.ID)
+	}
 }
 
 func (c *Cluster) withReplica(id orchestrators.ReplicaID, change func(*workload, *replica)) {
@@ -112,6 +156,19 @@ func (c *Cluster) change(work func()) {
 	c.advance(time.Now())
 	work()
 	c.advance(time.Now())
+}
+
+// announce wakes the watches.
+func (c *Cluster) announce() {
+	close(c.changed)
+	c.changed = make(chan struct{})
+}
+
+// touch follows every change that a list of the workloads would show.
+func (c *Cluster) touch(w *workload) {
+	w.changes++
+	c.stale = true
+	c.announce()
 }
 
 func (c *Cluster) nextVersion() orchestrators.Version {

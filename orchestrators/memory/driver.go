@@ -3,7 +3,6 @@ package memory
 import (
 	"context"
 	"net/netip"
-	"reflect"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -35,7 +34,12 @@ type Driver struct {
 var _ orchestrators.Driver = (*Driver)(nil)
 
 // SetFaults replaces the connection's faults.
-func (d *Driver) SetFaults(faults Faults) { d.cluster.change(func() { d.faults = faults }) }
+func (d *Driver) SetFaults(faults Faults) {
+	d.cluster.change(func() {
+		d.faults = faults
+		d.cluster.announce()
+	})
+}
 
 // request runs work on the cluster, across the faulty connection.
 func (d *Driver) request(ctx context.Context, work func(*installation) error) error {
@@ -83,21 +87,23 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 	return []orchestrators.Finding{{Check: "reachable", Severity: orchestrators.SeverityOK, Detail: "the cluster answers"}}
 }
 
-// Watch compares the installation with how it was a moment ago.
+// Watch compares the installation with how it was, a moment after each change.
 func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error {
 	var (
 		records   map[orchestrators.RecordKey]orchestrators.Version
-		workloads map[orchestrators.WorkloadID]orchestrators.Workload
+		workloads map[orchestrators.WorkloadID]int
+		changed   chan struct{}
 	)
 	for {
-		nowRecords, nowWorkloads := map[orchestrators.RecordKey]orchestrators.Version{}, map[orchestrators.WorkloadID]orchestrators.Workload{}
+		nowRecords, nowWorkloads := map[orchestrators.RecordKey]orchestrators.Version{}, map[orchestrators.WorkloadID]int{}
 		err := d.request(ctx, func(in *installation) error {
 			for key, r := range in.records {
 				nowRecords[key] = r.Version
 			}
-			for _, w := range in.list(nil) {
-				nowWorkloads[w.ID] = w
+			for _, w := range in.workloads {
+				nowWorkloads[w.spec.ID] = w.changes
 			}
+			changed = d.cluster.changed
 			return nil
 		})
 		if err != nil {
@@ -110,16 +116,22 @@ func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error
 			differences(workloads, nowWorkloads, func(id orchestrators.WorkloadID) { hint(orchestrators.Hint{Owner: id.Owner()}) })
 		}
 		records, workloads = nowRecords, nowWorkloads
+		began := time.Now()
 		select {
-		case <-time.After(watchInterval):
+		case <-changed:
+		case <-ctx.Done():
+		}
+		// As late as a poll would be.
+		select {
+		case <-time.After(watchInterval - time.Since(began)%watchInterval):
 		case <-ctx.Done():
 		}
 	}
 }
 
-func differences[K comparable, V any](before, after map[K]V, differs func(K)) {
+func differences[K, V comparable](before, after map[K]V, differs func(K)) {
 	for key, value := range after {
-		if !reflect.DeepEqual(before[key], value) {
+		if before[key] != value {
 			differs(key)
 		}
 	}

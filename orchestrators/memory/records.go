@@ -43,6 +43,7 @@ func (d *Driver) PutRecord(ctx context.Context, r orchestrators.Record) (orchest
 		}
 		r.Version, r.Data = d.cluster.nextVersion(), slices.Clone(r.Data)
 		in.records[r.Key] = r
+		d.noteStored(r)
 		return nil
 	})
 	return r, err
@@ -55,6 +56,21 @@ func (d *Driver) DeleteRecord(ctx context.Context, key orchestrators.RecordKey, 
 			return orchestrators.Errorf(orchestrators.ErrConflict, "record %s has changed", key)
 		}
 		delete(in.records, key)
+		d.noteStored(orchestrators.Record{Key: key})
 		return nil
 	})
+}
+
+func (d *Driver) noteStored(r orchestrators.Record) {
+	d.cluster.announce()
+	if d.cluster.config.Stored == nil {
+		return
+	}
+	healthy := map[orchestrators.WorkloadID][]orchestrators.ReplicaID{}
+	for w, replica := range d.cluster.allReplicas {
+		if replica.process.healthy() {
+			healthy[w.spec.ID] = append(healthy[w.spec.ID], replica.ID)
+		}
+	}
+	d.cluster.config.Stored(r, healthy)
 }

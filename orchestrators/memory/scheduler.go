@@ -15,6 +15,8 @@ type workload struct {
 	spec    orchestrators.WorkloadSpec
 	version orchestrators.Version
 	count   int
+	// changes counts what a watch should tell of.
+	changes int
 	// removed workloads are hidden, though their replicas hold room until they have stopped.
 	removed     bool
 	replicas    []*replica
@@ -27,14 +29,34 @@ type workload struct {
 type replica struct {
 	orchestrators.Replica
 	// nextAt is the earliest time at which the state moves on.
-	nextAt      time.Time
-	sick, ended bool
+	nextAt time.Time
+	ended  bool
+	// process is nil until the replica has started.
+	process *process
 }
 
-func (w *workload) fail(r *replica, now time.Time, fault orchestrators.Fault) {
-	r.ended, w.lastFailure = true, &fault
+func (c *Cluster) fail(w *workload, r *replica, now time.Time, fault orchestrators.Fault) {
+	r.ended, r.nextAt, w.lastFailure = true, now.Add(restartDelay), &fault
 	w.failures[r.Slot]++
-	r.nextAt = now.Add(restartDelay)
+	r.process.end(Died, false)
+	c.noteFailure(w, r)
+	c.touch(w)
+}
+
+// stop lets a replica linger, if it has a node.
+func (c *Cluster) stop(w *workload, r *replica) {
+	if c.config.Stopping != nil {
+		c.config.Stopping(w.spec.ID, r.ID)
+	}
+	if r.process != nil {
+		r.process.stopping = true
+	}
+	r.ended = r.State == orchestrators.Pending
+	r.State, r.nextAt = orchestrators.Stopping, time.Now().Add(c.config.Images[w.spec.Image].Linger)
+}
+
+func (w *workload) wanted() []*replica {
+	return slices.DeleteFunc(slices.Clone(w.replicas), func(r *replica) bool { return r.State == orchestrators.Stopping })
 }
 
 func (w *workload) reserved() orchestrators.Amount {
@@ -53,48 +75,82 @@ func (c *Cluster) allReplicas(yield func(*workload, *replica) bool) {
 	}
 }
 
+// advance makes every move that is due, and sets the timer for the next.
 func (c *Cluster) advance(now time.Time) {
-	for _, in := range c.installations {
-		for _, w := range in.workloads {
-			c.fillSlots(w, now)
-			w.unplaced = nil
-			for _, r := range w.replicas {
-				for !r.ended && !now.Before(r.nextAt) && c.moveOn(w, r, now) {
-				}
+	if c.stale = c.stale || due(c.due); !c.stale {
+		return
+	}
+	for c.stale {
+		c.stale = false
+		for _, in := range c.installations {
+			for _, w := range in.workloads {
+				c.advanceWorkload(w, now)
 			}
-			c.fillSlots(w, now)
+			in.workloads = slices.DeleteFunc(in.workloads, func(w *workload) bool { return w.removed && len(w.replicas) == 0 })
 		}
-		in.workloads = slices.DeleteFunc(in.workloads, func(w *workload) bool { return w.removed && len(w.replicas) == 0 })
+	}
+
+	c.due = time.Time{}
+	for _, r := range c.allReplicas {
+		if r.nextAt.After(now) && (c.due.IsZero() || r.nextAt.Before(c.due)) {
+			c.due = r.nextAt
+		}
+	}
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	if !c.due.IsZero() {
+		c.timer = time.AfterFunc(c.due.Sub(now), func() { c.change(func() {}) })
 	}
 }
 
-// fillSlots gives each slot below the count one replica, and stops those above it.
-func (c *Cluster) fillSlots(w *workload, now time.Time) {
-	restartAt, filled := map[int]time.Time{}, map[int]bool{}
-	w.replicas = slices.DeleteFunc(w.replicas, func(r *replica) bool {
-		lost := slices.ContainsFunc(c.config.Nodes, func(n Node) bool { return n.Down && n.Name == r.NodeName })
-		unwanted := r.Slot >= w.count && r.State != orchestrators.Stopping
-		switch {
-		case r.ended && r.State != orchestrators.Stopping:
-			restartAt[r.Slot] = r.nextAt
-			return true
-		case r.ended || lost || unwanted && r.State == orchestrators.Pending:
-			return true
-		case unwanted:
-			r.State, r.nextAt = orchestrators.Stopping, now.Add(c.config.Images[w.spec.Image].Linger)
-		case r.State != orchestrators.Stopping:
-			filled[r.Slot] = true
-		}
-		return false
-	})
-	for slot := range w.count {
-		if !filled[slot] {
-			id, ip := c.nextReplica()
-			w.replicas = append(w.replicas, &replica{nextAt: restartAt[slot], Replica: orchestrators.Replica{
-				ID: id, Slot: slot, State: orchestrators.Pending, CreatedAt: now, Addr: netip.AddrPortFrom(ip, w.spec.Port),
-			}})
+func (c *Cluster) advanceWorkload(w *workload, now time.Time) {
+	c.fillSlots(w, now)
+	before := w.unplaced
+	w.unplaced = nil
+	for _, r := range w.replicas {
+		for !r.ended && !now.Before(r.nextAt) && c.moveOn(w, r, now) {
+			c.touch(w)
 		}
 	}
+	if (before == nil) != (w.unplaced == nil) || before != nil && *before != *w.unplaced {
+		c.touch(w)
+	}
+}
+
+// fillSlots drops the replicas that have ended, and makes up the count. A replacement takes the same slot.
+func (c *Cluster) fillSlots(w *workload, now time.Time) {
+	var vacated []*replica
+	w.replicas = slices.DeleteFunc(w.replicas, func(r *replica) bool {
+		if !r.ended && slices.ContainsFunc(c.config.Nodes, func(n Node) bool { return n.Down && n.Name == r.NodeName }) {
+			r.ended, r.nextAt = true, now
+			r.process.end(Died, true)
+			c.noteFailure(w, r)
+		}
+		if r.ended {
+			c.touch(w)
+			if r.State != orchestrators.Stopping {
+				vacated = append(vacated, r)
+			}
+		}
+		return r.ended
+	})
+	for _, r := range vacated {
+		c.addReplica(w, r.Slot, now, r.nextAt)
+	}
+	for slot := 0; len(w.wanted()) < w.count; slot++ {
+		if !slices.ContainsFunc(w.wanted(), func(r *replica) bool { return r.Slot == slot }) {
+			c.addReplica(w, slot, now, now)
+		}
+	}
+}
+
+func (c *Cluster) addReplica(w *workload, slot int, now, placeAt time.Time) {
+	id, ip := c.nextReplica()
+	w.replicas = append(w.replicas, &replica{nextAt: placeAt, Replica: orchestrators.Replica{
+		ID: id, Slot: slot, State: orchestrators.Pending, CreatedAt: now, Addr: netip.AddrPortFrom(ip, w.spec.Port),
+	}})
+	c.touch(w)
 }
 
 // moveOn takes a replica to its next state, and reports whether there was one.
@@ -107,21 +163,27 @@ func (c *Cluster) moveOn(w *workload, r *replica, now time.Time) bool {
 		}
 		r.NodeID, r.State, r.nextAt = r.NodeName, orchestrators.Pulling, now.Add(image.Pull)
 	case orchestrators.Pulling:
-		if !exists {
-			w.fail(r, now, orchestrators.Fault{Kind: orchestrators.ImageMissing, Detail: "no such image"})
+		if !exists || c.missing[w.spec.Image] {
+			c.fail(w, r, now, orchestrators.Fault{Kind: orchestrators.ImageMissing, Detail: "no such image"})
 			return false
 		}
 		r.State, r.nextAt = orchestrators.Starting, now.Add(image.Start)
 	case orchestrators.Starting:
-		r.State, r.StartedAt = orchestrators.Running, now
-		w.ran = append(w.ran, r.Replica)
-		if image.ExitCode != 0 {
-			w.fail(r, now, orchestrators.Fault{Kind: orchestrators.Exited, ExitCode: image.ExitCode})
+		r.State, r.StartedAt, r.nextAt = orchestrators.Running, now, now.Add(image.ExitAfter)
+		r.process = &process{
+			workload: w.spec.ID, replica: r.ID, listensAt: now.Add(image.Listen), replies: image.Replies,
+			conns: map[*Conn]struct{}{}, ended: make(chan struct{}),
 		}
+		c.processes[r.Addr] = r.process
+		w.ran = append(w.ran, r.Replica)
+	case orchestrators.Running:
+		if image.ExitCode != 0 {
+			c.fail(w, r, now, orchestrators.Fault{Kind: orchestrators.Exited, ExitCode: image.ExitCode})
+		}
+		return false
 	case orchestrators.Stopping:
 		r.ended = true
-	default:
-		return false
+		r.process.end(Killed, false)
 	}
 	return true
 }

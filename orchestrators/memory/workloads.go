@@ -29,7 +29,9 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 				return orchestrators.Errorf(orchestrators.ErrNotFound, "secret %s does not exist", mount.Name)
 			}
 		}
-		in.workloads = append(in.workloads, &workload{spec: spec, count: count, version: d.cluster.nextVersion(), failures: map[int]int{}})
+		w := &workload{spec: spec, failures: map[int]int{}}
+		in.workloads = append(in.workloads, w)
+		d.setCount(w, count)
 		return nil
 	})
 }
@@ -61,10 +63,26 @@ func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID
 }
 
 func (d *Driver) setCount(w *workload, count int) {
-	for _, id := range d.MayStop(w.report(), count) {
-		d.cluster.config.Stopping(w.spec.ID, id)
+	c := d.cluster
+	if c.config.Changed != nil {
+		c.config.Changed(w.spec.ID, w.version == 0)
 	}
-	w.count, w.version = count, d.cluster.nextVersion()
+	wanted := w.wanted()
+	if excess := len(wanted) - count; excess > 0 {
+		candidates := d.MayStop(w.report(), count)
+		if len(candidates) > excess {
+			// Of the two that are tied, either stays.
+			stays := c.random.IntN(2)
+			candidates = slices.Delete(candidates, stays, stays+1)
+		}
+		for _, r := range wanted {
+			if slices.Contains(candidates, r.ID) {
+				c.stop(w, r)
+			}
+		}
+	}
+	w.count, w.version = count, c.nextVersion()
+	c.touch(w)
 }
 
 // ListWorkloads implements orchestrators.Workloads.
@@ -76,13 +94,19 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 	return workloads, err
 }
 
-// MayStop names the highest slots.
+// MayStop names the highest slots. With UncertainStops they are tied in pairs, and it names both of a pair.
 func (d *Driver) MayStop(w orchestrators.Workload, count int) []orchestrators.ReplicaID {
+	wanted := slices.DeleteFunc(slices.Clone(w.Replicas), func(r orchestrators.Replica) bool { return r.State == orchestrators.Stopping })
+	if count >= len(wanted) {
+		return nil
+	}
+	slices.SortFunc(wanted, func(a, b orchestrators.Replica) int { return a.Slot - b.Slot })
+	if d.cluster.config.UncertainStops {
+		count -= count % 2
+	}
 	var ids []orchestrators.ReplicaID
-	for _, r := range w.Replicas {
-		if r.Slot >= count && r.State != orchestrators.Stopping {
-			ids = append(ids, r.ID)
-		}
+	for _, r := range wanted[count:] {
+		ids = append(ids, r.ID)
 	}
 	return ids
 }
