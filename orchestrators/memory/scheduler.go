@@ -59,8 +59,8 @@ func (w *workload) wanted() []*replica {
 	return slices.DeleteFunc(slices.Clone(w.replicas), func(r *replica) bool { return r.State == orchestrators.Stopping })
 }
 
-func (w *workload) reserved() orchestrators.Amount {
-	return orchestrators.Amount{Memory: w.spec.Requests.MemoryBytes, CPU: w.spec.Requests.MilliCPU}
+func amountOf(r orchestrators.Resources) orchestrators.Amount {
+	return orchestrators.Amount{Memory: r.MemoryBytes, CPU: r.MilliCPU}
 }
 
 func (c *Cluster) allReplicas(yield func(*workload, *replica) bool) {
@@ -196,8 +196,7 @@ func (c *Cluster) place(w *workload) (string, *orchestrators.Fault) {
 	}
 	best := -1
 	for i, room := range rooms {
-		fits := !room.Closed && room.Free.Memory >= room.Need.Memory && room.Free.CPU >= room.Need.CPU
-		if fits && (best < 0 || len(room.Held) < len(rooms[best].Held)) {
+		if room.Fits() && (best < 0 || len(room.Held) < len(rooms[best].Held)) {
 			best = i
 		}
 	}
@@ -212,16 +211,10 @@ func (c *Cluster) room(spec orchestrators.WorkloadSpec) (names []string, rooms [
 		if slices.ContainsFunc(spec.Constraints, node.breaks) {
 			continue
 		}
-		total := orchestrators.Amount{Memory: node.Size.MemoryBytes, CPU: node.Size.MilliCPU}
-		room := orchestrators.NodeRoom{
-			Closed: node.Down, Need: (&workload{spec: spec}).reserved(), Total: total, Free: total, Held: map[orchestrators.ReplicaID]orchestrators.Amount{},
-		}
+		room := orchestrators.EmptyRoom(amountOf(node.Size), amountOf(spec.Requests), node.Down)
 		for w, r := range c.allReplicas {
 			if r.NodeName == node.Name {
-				held := w.reserved()
-				room.Held[r.ID] = held
-				room.Free.Memory -= held.Memory
-				room.Free.CPU -= held.CPU
+				room.Reserve(r.ID, amountOf(w.spec.Requests), true)
 			}
 		}
 		names, rooms = append(names, node.Name), append(rooms, room)

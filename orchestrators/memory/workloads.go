@@ -15,7 +15,7 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 			return orchestrators.Invalid("constraints: %q cannot be tested here", constraint.Text)
 		}
 	}
-	return nil
+	return spec.Check()
 }
 
 // CreateWorkload implements orchestrators.Workloads.
