@@ -60,12 +60,16 @@ func (s *serve) Run(ctx context.Context) error {
 	if s.Port == s.MetricsPort {
 		return fmt.Errorf("port and metrics_port are both %d: change one", s.Port)
 	}
+	memory, err := limitMemory()
+	if err != nil {
+		return err
+	}
 	built := buildVersion()
 	p, err := provider.New(provider.Config{
 		Driver: driver, Metrics: registry, Logger: logger,
 		Server: server.Config{
 			Port: int(s.Port), ReusePort: bool(s.ReusePort), TLSCertFile: s.TLSCertFile, TLSKeyFile: s.TLSKeyFile,
-			ReadTimeout: time.Duration(s.ReadTimeout), WriteTimeout: time.Duration(s.WriteTimeout), Logger: logger,
+			ReadTimeout: time.Duration(s.ReadTimeout), WriteTimeout: time.Duration(s.WriteTimeout), Memory: memory, Logger: logger,
 		},
 		MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,

@@ -33,7 +33,7 @@ func (l *loop) autoscale(now view.Snapshot) *record.Function {
 		return f
 	}
 	load := scaling.Load{Idle: pace.Forever}
-	load.RPS, load.Concurrency = l.meter.Read(scaling.Totals{At: at, Calls: now.Load.Calls, Busy: now.Load.Busy})
+	load.RPS, load.Concurrency = l.meter.Read(scaling.Totals{At: at, Calls: now.Load.Calls, Busy: now.Load.CallTime})
 	if !now.Load.LastActive.IsZero() {
 		load.Idle = at.Sub(now.Load.LastActive)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -31,15 +32,18 @@ type call struct {
 	ticket
 	scratch
 
-	proxy *Proxy
-	pool  *Pool // set from arrival until the end
-	ctx   *fasthttp.RequestCtx
-	id    spec.ID
-	rest  []byte // sub-path and query
+	proxy   *Proxy
+	pool    *Pool // set from arrival until the end
+	ctx     *fasthttp.RequestCtx
+	id      spec.ID
+	subPath []byte // with the query
 
 	// The request's header is not read once an upload runs, since trailers are added to it.
 	headOnly, http11, webSocket bool
 	bodyLength                  int // or chunked
+
+	claim    *budget.Claim
+	reserved int // what reserve has added to the claim
 
 	upload     *upload
 	deadline   time.Time
@@ -48,9 +52,10 @@ type call struct {
 	readErr    error        // why reading from the replica stopped
 	beforeRead func() error // runs before each read that may wait for the replica
 
-	status    int
-	keepConn  bool
-	streaming bool // the call outlives Serve
+	replyHeaderSize int // 0 for a small one
+	status          int
+	keepConn        bool
+	streaming       bool // the call outlives Serve
 }
 
 // scratch is the memory that calls hand on to each other.
@@ -64,12 +69,13 @@ var calls = sync.Pool{New: func() any { return &call{scratch: scratch{reply: &fa
 func newCall(proxy *Proxy, ctx *fasthttp.RequestCtx) *call {
 	c := calls.Get().(*call)
 	c.proxy, c.ctx, c.status = proxy, ctx, http.StatusInternalServerError
+	c.claim = budget.Of(ctx.Conn())
 	c.readRequestHeader()
 	return c
 }
 
 func (c *call) recycle() {
-	if cap(c.request) <= maxKeptScratch {
+	if max(cap(c.request), c.replyHeaderSize) <= maxKeptScratch {
 		*c = call{scratch: c.scratch}
 		calls.Put(c)
 	}
@@ -78,7 +84,7 @@ func (c *call) recycle() {
 // run leaves the function's reply, or the means to stream it, in c.ctx.
 func (c *call) run() error {
 	var ok bool
-	if c.id, c.rest, ok = parseTarget(c.ctx.Request.Header.RequestURI()); !ok {
+	if c.id, c.subPath, ok = parseTarget(c.ctx.Request.Header.RequestURI()); !ok {
 		return errBadName
 	}
 	if c.ctx.IsConnect() {
@@ -92,9 +98,12 @@ func (c *call) run() error {
 	}
 	for err == nil {
 		if held {
-			if err = c.wait(); err != nil {
-				break
-			}
+			err = c.wait()
+		} else if !c.reserveToSend() {
+			err, c.keepConn = errOverloaded, true
+		}
+		if err != nil {
+			break
 		}
 		var didNotRun *setback
 		if didNotRun, err = c.attempt(); didNotRun == nil {
@@ -118,7 +127,17 @@ func (c *call) enter() (held bool, err error) {
 }
 
 func (c *call) wait() error {
-	err := c.whileCallerWaits(func(ctx context.Context) error { return c.pool.wait(ctx, &c.ticket) })
+	if !c.reserveToWait(&c.pool.heldMemory) {
+		refused, refuse := context.WithCancelCause(context.Background())
+		refuse(errOverloaded)
+		return c.pool.wait(refused, &c.ticket)
+	}
+	err := c.whileCallerWaits(func(ctx context.Context) error {
+		if err := c.pool.wait(ctx, &c.ticket); err != nil {
+			return err
+		}
+		return c.awaitMemory(ctx)
+	})
 	if err == nil && c.callerLeft() {
 		return errCallerLeft
 	}
@@ -130,6 +149,9 @@ func (c *call) find() error {
 	if find == nil {
 		return errUnknown
 	}
+	if !c.reserveToWait(&c.proxy.findMemory) {
+		return errOverloaded
+	}
 	return c.whileCallerWaits(func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, findTimeout)
 		defer cancel()
@@ -138,8 +160,12 @@ func (c *call) find() error {
 			return nil
 		case errors.Is(err, orchestrators.ErrNotFound):
 			return errUnknown
+		case errors.Is(context.Cause(ctx), errCallerLeft):
+			return errCallerLeft
 		default:
-			return failf(http.StatusServiceUnavailable, "cannot tell whether the function exists: %v", err)
+			// Callers need no login, and the error may hold addresses and paths.
+			c.proxy.config.Logger.Warn("cannot tell whether a function exists", "function", c.id.String(), "error", err)
+			return errCannotFind
 		}
 	})
 }

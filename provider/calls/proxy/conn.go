@@ -84,9 +84,9 @@ func (c *call) tick() error {
 	}
 }
 
-// closedBeforeRequest reports whether the replica's close crossed the request on
-// the wire. A close acknowledges all that came before it, so if it acknowledged
-// none of the request, the replica had seen none.
+// closedBeforeRequest reports whether the replica closed the connection before the
+// request reached it. A close acknowledges all that came before it, so if it
+// acknowledged none of the request, the replica had seen none.
 func (c *call) closedBeforeRequest(sent int) bool {
 	if c.received > 0 || c.upload != nil || !errors.Is(c.readErr, io.EOF) {
 		return false

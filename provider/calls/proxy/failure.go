@@ -28,6 +28,8 @@ func failf(status int, format string, args ...any) error {
 var (
 	errBadName    = failf(http.StatusNotFound, "no such function: the path is /function/NAME or /function/NAME.NAMESPACE")
 	errUnknown    = failf(http.StatusNotFound, "no such function")
+	errCannotFind = failf(http.StatusServiceUnavailable, "cannot tell whether the function exists: the orchestrator cannot be read")
+	errOverloaded = failf(http.StatusServiceUnavailable, "the provider is overloaded: it has no memory for more calls to this function")
 	errConnect    = failf(http.StatusMethodNotAllowed, "CONNECT is not supported")
 	errCallerLeft = failf(statusCallerLeft, "the caller closed the connection")
 	errBadBody    = failf(http.StatusBadRequest, "the request's body is cut short or malformed")
@@ -39,7 +41,8 @@ var (
 
 // fail answers with err in place of a reply.
 func (c *call) fail(err error) {
-	answer := &failure{http.StatusBadGateway, err.Error()}
+	// Only a failure's text is fit for callers. The log gets that of any error.
+	answer := &failure{http.StatusBadGateway, "the call failed in the provider: see its log"}
 	errors.As(err, &answer)
 	c.status = answer.status
 	text := answer.text
@@ -47,7 +50,7 @@ func (c *call) fail(err error) {
 		text = c.id.String() + ": " + text
 	}
 	if c.status == http.StatusBadGateway || c.status == http.StatusGatewayTimeout {
-		c.proxy.config.Logger.Warn("call failed", "status", c.status, "cause", text, "replica", c.endpoint.ID, "call_id", string(c.callID))
+		c.proxy.config.Logger.Warn("call failed", "function", c.id.String(), "status", c.status, "cause", err, "replica", c.endpoint.ID, "call_id", string(c.callID))
 	}
 
 	c.ctx.Error(text+"\n", c.status)

@@ -40,7 +40,7 @@ func (p *Pool) arrive(t *ticket) (held bool, err error) {
 		return false, errUnknown
 	}
 	t.arrived = time.Now()
-	p.settle(t.arrived)
+	p.accrue(t.arrived)
 	p.calls++
 	t.number = p.calls
 	if p.tally == nil {
@@ -76,7 +76,7 @@ func (p *Pool) wait(ctx context.Context, t *ticket) error {
 	defer p.mu.Unlock()
 	switch {
 	case t.place != nil:
-		p.settle(time.Now())
+		p.accrue(time.Now())
 		p.wake(t)
 		p.noteCold()
 		return cmp.Or(context.Cause(ctx), p.heldTooLong(t))
@@ -87,15 +87,15 @@ func (p *Pool) wait(ctx context.Context, t *ticket) error {
 	}
 }
 
-// sendBack takes a call that did not run away from its replica, which rests,
+// sendBack takes a call that did not run away from its replica, which is backed off,
 // and places it again ahead of later arrivals. The hold's limit on number does
 // not apply, since the call was already let in.
 func (p *Pool) sendBack(t *ticket, why setback) (held bool, err error) {
 	p.mu.Lock()
 	now := time.Now()
-	p.settle(now)
+	p.accrue(now)
 	t.setback = why.text
-	p.rest(t.replica, why)
+	p.backOff(t.replica, why)
 	drained := p.release(t, false)
 	first := false
 	switch {
@@ -118,12 +118,12 @@ func (p *Pool) sendBack(t *ticket, why setback) (held bool, err error) {
 func (p *Pool) depart(t *ticket, status int, keepConn bool) {
 	p.mu.Lock()
 	now := time.Now()
-	p.settle(now)
+	p.accrue(now)
 	p.tally.record(status, now.Sub(t.arrived))
 	drained := false
 	if r := t.replica; r != nil {
 		if !t.replied.IsZero() {
-			r.lastRest = 0
+			r.lastBackOff = 0
 		}
 		drained = p.release(t, keepConn)
 		p.dispatch()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
@@ -46,8 +47,8 @@ type Load struct {
 	InFlight, Held int
 	// Calls counts arrivals.
 	Calls uint64
-	// Busy is the integral over time of InFlight+Held.
-	Busy time.Duration
+	// CallTime is the integral over time of InFlight+Held.
+	CallTime time.Duration
 	// LastActive is now while any call is in flight or held, and zero before the first.
 	LastActive time.Time
 }
@@ -57,22 +58,24 @@ type Pool struct {
 	proxy  *Proxy
 	id     spec.ID
 	events Events
+	// Held calls have an account of their own, so that they cannot keep each other from starting.
+	heldMemory, inFlightMemory budget.Account
 
-	// mu guards the rest, the replicas, and the tickets that are held.
-	mu       sync.Mutex
-	route    Route // without Endpoints
-	closed   bool
-	routed   []*replica
-	replicas map[orchestrators.ReplicaID]*replica // routed, or with calls in flight
-	turn     int                                  // where the next search of routed starts
-	held     list.List                            // of *ticket, by arrival
-	inFlight int
-	calls    uint64
-	busy     time.Duration
-	settled  time.Time // when busy was last brought up to date by a call
-	cold     time.Time // since when calls wait with no replica in the route
-	sweeping bool      // a timer will close idle connections
-	tally    *tally    // nil before the first call
+	// mu guards the fields below, the replicas, and the tickets that are held.
+	mu        sync.Mutex
+	route     Route // without Endpoints
+	closed    bool
+	routed    []*replica
+	replicas  map[orchestrators.ReplicaID]*replica // routed, or with calls in flight
+	turn      int                                  // where the next search of routed starts
+	held      list.List                            // of *ticket, by arrival
+	inFlight  int
+	calls     uint64
+	callTime  time.Duration
+	accruedAt time.Time // when callTime was last brought up to date by a call
+	cold      time.Time // since when calls wait with no replica in the route
+	sweeping  bool      // a timer will close idle connections
+	tally     *tally    // nil before the first call
 }
 
 // Set replaces the route. Once it returns, no new call goes to a replica that is left out.
@@ -113,7 +116,7 @@ func (p *Pool) set(route Route) {
 
 	if route.Deleted {
 		for p.held.Len() > 0 {
-			p.settle(time.Now())
+			p.accrue(time.Now())
 			p.wake(p.held.Front().Value.(*ticket))
 		}
 	} else if len(p.routed) > 0 && !p.cold.IsZero() {
@@ -156,17 +159,17 @@ func (p *Pool) Load() Load {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.inFlight+p.held.Len() > 0 {
-		p.settle(time.Now())
+		p.accrue(time.Now())
 	}
-	return Load{InFlight: p.inFlight, Held: p.held.Len(), Calls: p.calls, Busy: p.busy, LastActive: p.settled}
+	return Load{InFlight: p.inFlight, Held: p.held.Len(), Calls: p.calls, CallTime: p.callTime, LastActive: p.accruedAt}
 }
 
-// settle must come before each change in the number of open calls.
-func (p *Pool) settle(now time.Time) {
+// accrue must come before each change in the number of open calls.
+func (p *Pool) accrue(now time.Time) {
 	if open := p.inFlight + p.held.Len(); open > 0 {
-		p.busy += time.Duration(open) * now.Sub(p.settled)
+		p.callTime += time.Duration(open) * now.Sub(p.accruedAt)
 	}
-	p.settled = now
+	p.accruedAt = now
 }
 
 // InFlight counts a replica's calls, also after it has left the route.

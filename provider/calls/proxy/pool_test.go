@@ -56,7 +56,7 @@ func (m *model) fewest() int {
 	fewest := -1
 	for _, e := range m.route.Endpoints {
 		n := m.count(e.ID)
-		free := m.pool.replicas[e.ID].resting == nil && (m.route.MaxInflight == 0 || n < m.route.MaxInflight)
+		free := m.pool.replicas[e.ID].backingOff == nil && (m.route.MaxInflight == 0 || n < m.route.MaxInflight)
 		if free && (fewest < 0 || n < fewest) {
 			fewest = n
 		}
@@ -181,7 +181,7 @@ func TestPoolKeepsItsPromises(t *testing.T) {
 				},
 				"pass time": func(t *rapid.T) {
 					passed := time.Duration(rapid.IntRange(1, 50).Draw(t, "ms")) * time.Millisecond
-					m.want.Busy += passed * time.Duration(len(m.running)+len(m.held))
+					m.want.CallTime += passed * time.Duration(len(m.running)+len(m.held))
 					time.Sleep(passed)
 					synctest.Wait()
 				},
@@ -221,7 +221,7 @@ func TestHoldLastsSixtySeconds(t *testing.T) {
 		_, err := pool.arrive(call)
 		must.OK(t, err)
 		equal(t, fmt.Sprint(pool.wait(t.Context(), call)), "no replica after 60s: image not found")
-		equal(t, pool.Load(), Load{Calls: 1, Busy: time.Minute, LastActive: time.Now()})
+		equal(t, pool.Load(), Load{Calls: 1, CallTime: time.Minute, LastActive: time.Now()})
 	})
 }
 

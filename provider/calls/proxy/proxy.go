@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -37,6 +38,8 @@ type Config struct {
 // Proxy serves /function/. It is also a prometheus.Collector.
 type Proxy struct {
 	config Config
+	// findMemory is charged for the calls that wait for Config.Find.
+	findMemory budget.Account
 
 	mu    sync.RWMutex // never held together with a pool's lock
 	pools map[spec.ID]*Pool
@@ -68,7 +71,7 @@ func (p *Proxy) Open(id spec.ID, events Events) *Pool {
 }
 
 // Serve answers one request under /function/. It expects the server of package
-// server, which streams request bodies and invents no header.
+// server, which streams request bodies, invents no header and budgets memory.
 func (p *Proxy) Serve(ctx *fasthttp.RequestCtx) {
 	c := newCall(p, ctx)
 	defer func() {

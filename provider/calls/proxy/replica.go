@@ -11,7 +11,7 @@ import (
 const maxIdleTime = 900 * time.Millisecond
 
 // A setback is a reason why a replica did not run a call. The replica then
-// rests, twice as long each time, until it answers again.
+// gets no call for a while, twice as long each time, until it answers again.
 type setback struct {
 	text              string
 	shortest, longest time.Duration
@@ -26,17 +26,17 @@ var (
 // replica is guarded by its pool's lock.
 type replica struct {
 	Endpoint
-	routed    bool
-	calls     []*ticket
-	idle      []*conn // the longest unused first
-	lastReply time.Time
-	resting   *setback
-	lastRest  time.Duration
+	routed      bool
+	calls       []*ticket
+	idle        []*conn // the longest unused first
+	lastReply   time.Time
+	backingOff  *setback
+	lastBackOff time.Duration
 }
 
 func (r *replica) whyNotFree() string {
-	if r.resting != nil {
-		return r.resting.text
+	if r.backingOff != nil {
+		return r.backingOff.text
 	}
 	return full.text
 }
@@ -69,7 +69,7 @@ func (p *Pool) pick() *replica {
 	for i := range p.routed {
 		at := (start + i) % len(p.routed)
 		r := p.routed[at]
-		if r.resting != nil || p.route.MaxInflight > 0 && len(r.calls) >= p.route.MaxInflight {
+		if r.backingOff != nil || p.route.MaxInflight > 0 && len(r.calls) >= p.route.MaxInflight {
 			continue
 		}
 		if best == nil || len(r.calls) < len(best.calls) {
@@ -93,7 +93,7 @@ func (p *Pool) grant(t *ticket, r *replica) {
 
 	// The newest connection goes first. A watchdog frees its slot only after
 	// replying, but always before it reads the next call on the same connection.
-	r.closeExpired(p.settled)
+	r.closeExpired(p.accruedAt)
 	if last := len(r.idle) - 1; last >= 0 {
 		t.conn, r.idle[last] = r.idle[last], nil
 		r.idle = r.idle[:last]
@@ -112,7 +112,7 @@ func (p *Pool) release(t *ticket, keepConn bool) (drained bool) {
 
 	if t.conn != nil {
 		if keepConn && r.routed && r.Endpoint == t.endpoint && !t.aborted.Load() {
-			t.conn.idleSince = p.settled
+			t.conn.idleSince = p.accruedAt
 			r.idle = append(r.idle, t.conn)
 			p.sweepLater()
 		} else {
@@ -123,16 +123,16 @@ func (p *Pool) release(t *ticket, keepConn bool) (drained bool) {
 	return p.dropIfDrained(r)
 }
 
-func (p *Pool) rest(r *replica, why setback) {
-	if r.resting != nil {
+func (p *Pool) backOff(r *replica, why setback) {
+	if r.backingOff != nil {
 		return
 	}
-	r.resting = &why
-	r.lastRest = min(max(2*r.lastRest, why.shortest), why.longest)
-	time.AfterFunc(r.lastRest, func() {
+	r.backingOff = &why
+	r.lastBackOff = min(max(2*r.lastBackOff, why.shortest), why.longest)
+	time.AfterFunc(r.lastBackOff, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		r.resting = nil
+		r.backingOff = nil
 		p.dispatch()
 	})
 }

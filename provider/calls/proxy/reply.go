@@ -22,7 +22,7 @@ func (c *call) readReplyHeader() error {
 	header := &c.reply.Header
 	header.SetNoDefaultContentType(true)
 	for {
-		if err := header.Read(c.replies); err != nil {
+		if err := c.parseReplyHeader(); err != nil {
 			return c.whyNoReply(err)
 		}
 		c.replied = time.Now()
@@ -43,10 +43,9 @@ func (c *call) readReplyHeader() error {
 	}
 }
 
-// whyNoReply looks past parseErr, in which fasthttp hides what the connection said.
+// whyNoReply prefers what the connection said to parseErr.
 func (c *call) whyNoReply(parseErr error) error {
 	var known *failure
-	var tooLarge *fasthttp.ErrSmallBuffer
 	switch {
 	case c.aborted.Load():
 		return errLost
@@ -59,7 +58,7 @@ func (c *call) whyNoReply(parseErr error) error {
 		return errBadBody
 	case c.readErr != nil:
 		return errNoReply
-	case errors.As(parseErr, &tooLarge):
+	case errors.Is(parseErr, bufio.ErrBufferFull):
 		return errBigReply
 	default:
 		return errBadReply
@@ -127,6 +126,10 @@ func (c *call) finishHeader() {
 	// Said now, or the caller might send its next call into a connection about to close.
 	// It also keeps the server away from a body that the upload is still reading.
 	if c.bodyUnread() {
+		header.SetConnectionClose()
+	}
+	// An idle connection would keep a huge header's memory, uncharged.
+	if c.replyHeaderSize > maxKeptScratch && c.status != http.StatusSwitchingProtocols {
 		header.SetConnectionClose()
 	}
 }

@@ -63,10 +63,10 @@ func (c *call) sendRequest() (sent int, err error) {
 func (c *call) buildRequest() error {
 	header := &c.ctx.Request.Header
 	out := append(append(c.request, header.Method()...), ' ')
-	if !bytes.HasPrefix(c.rest, []byte("/")) {
+	if !bytes.HasPrefix(c.subPath, []byte("/")) {
 		out = append(out, '/')
 	}
-	out = append(append(out, c.rest...), " HTTP/1.1\r\nHost: "...)
+	out = append(append(out, c.subPath...), " HTTP/1.1\r\nHost: "...)
 	if host := header.Host(); len(host) > 0 {
 		out = append(out, host...)
 	} else {

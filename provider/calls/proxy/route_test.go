@@ -38,7 +38,7 @@ func TestUnknownNameGoesThroughFind(t *testing.T) {
 	}}, Events{})
 	proxy.Store(r.proxy)
 	r.get(".New").want(t, 200, "found")
-	r.get(".down").want(t, 503, "fn.down: cannot tell whether the function exists: no manager\n")
+	r.get(".down").want(t, 503, "fn.down: cannot tell whether the function exists: the orchestrator cannot be read\n")
 	r.get(".silent").want(t, 404, "fn.silent: no such function\n")
 	r.get("x").want(t, 404, "fnx: no such function\n")
 	r.get("%3Cb%3E").want(t, 404, errBadName.Error()+"\n")

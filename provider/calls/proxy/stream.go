@@ -88,27 +88,33 @@ func (s *replyStream) WriteTo(w io.Writer) (int64, error) {
 // copyTo gathers what has already come into one write, and never waits for
 // the replica while it has something for the caller.
 func (s *replyStream) copyTo(w io.Writer) (written int64, err error) {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
+	c := s.call
+	buffer := newCopyBuffer(c.claim)
+	defer buffer.release()
+	if c.replies.Buffered() >= smallBufferSize {
+		buffer.enlarge()
+	}
 	var sent, filled int
 	flush := func() error {
 		if sent == filled {
 			return nil
 		}
-		n, err := w.Write(buffer[sent:filled])
+		n, err := w.Write(buffer.bytes[sent:filled])
 		written, sent = written+int64(n), filled
 		return err
 	}
-	c := s.call
 	c.beforeRead = flush
 	for {
-		n, readErr := s.body.Read(buffer[filled:])
+		n, readErr := s.body.Read(buffer.bytes[filled:])
 		filled += n
-		if readErr == nil && filled < bufferSize && c.replies.Buffered() > 0 {
+		if readErr == nil && filled < len(buffer.bytes) && c.replies.Buffered() > 0 {
 			continue
 		}
 		if err := flush(); err != nil {
 			return written, err
+		}
+		if filled == len(buffer.bytes) {
+			buffer.enlarge()
 		}
 		sent, filled = 0, 0
 		if errors.Is(readErr, io.EOF) && (c.readErr == nil || c.reply.Header.ContentLength() < chunked) {

@@ -14,9 +14,9 @@ const (
 	maxNameLength = 63 + 1 + 63
 )
 
-// parseTarget splits a request's target into the function and the rest,
+// parseTarget splits a request's target into the function and the subPath,
 // which is empty or starts with / or ?, and is left exactly as it was escaped.
-func parseTarget(target []byte) (id spec.ID, rest []byte, ok bool) {
+func parseTarget(target []byte) (id spec.ID, subPath []byte, ok bool) {
 	if !bytes.HasPrefix(target, []byte("/")) {
 		// The host of an absolute URI has no say in where a call goes.
 		_, target, _ = bytes.Cut(target, []byte("://"))

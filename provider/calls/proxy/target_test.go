@@ -25,8 +25,8 @@ func TestParseTarget(t *testing.T) {
 		pathPrefix + strings.Repeat("x", 128): "",
 	} {
 		got := ""
-		if id, rest, ok := parseTarget([]byte(target)); ok {
-			got = id.String() + " " + string(rest)
+		if id, subPath, ok := parseTarget([]byte(target)); ok {
+			got = id.String() + " " + string(subPath)
 		}
 		if got != want {
 			t.Errorf("%s gave %q, want %q", target, got, want)
@@ -39,12 +39,12 @@ func FuzzParseTarget(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, target []byte) {
-		id, rest, ok := parseTarget(target)
+		id, subPath, ok := parseTarget(target)
 		if !ok {
 			return
 		}
-		if !bytes.HasSuffix(target, rest) || len(rest) > 0 && rest[0] != '/' && rest[0] != '?' {
-			t.Fatalf("the rest is %q", rest)
+		if !bytes.HasSuffix(target, subPath) || len(subPath) > 0 && subPath[0] != '/' && subPath[0] != '?' {
+			t.Fatalf("the subPath is %q", subPath)
 		}
 		name := id.Name + "." + id.Namespace
 		if id.Name == "" || id.Namespace == "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {

@@ -6,14 +6,13 @@ import (
 	"io"
 	"net"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 )
 
 const (
-	// bufferSize is the unit in which bodies are copied, and the limit on a reply's headers.
-	bufferSize = 64 << 10
 	// maxReplay is the largest body that is kept, to be sent again after a watchdog's
 	// 429. It is also how much a watchdog reads before it gives that answer.
 	maxReplay = 256 << 10
@@ -22,8 +21,6 @@ const (
 	lastChunk   = "0\r\n\r\n"
 )
 
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
 // An upload copies a request's body to the replica while the call reads the
 // reply, so that a function may answer before or while it reads.
 type upload struct {
@@ -31,12 +28,14 @@ type upload struct {
 	replica *conn
 	body    io.Reader
 	length  int
+	claim   *budget.Claim
+	cost    int // what the claim holds for the upload until it ends
 
 	consumed atomic.Bool // body is read to its end, and will not be touched again
 	broken   atomic.Bool // body is cut short or malformed
 	done     chan struct{}
 
-	// The rest belongs to the upload's goroutine until done is closed.
+	// What follows belongs to the upload's goroutine until done is closed.
 	kept     []byte
 	keeping  bool // kept is all that was read so far
 	replay   bool // body reads from kept
@@ -45,13 +44,14 @@ type upload struct {
 
 func (c *call) startUpload() {
 	u := &upload{
-		caller: c.ctx.Conn(), replica: c.conn, body: c.ctx.RequestBodyStream(), length: c.bodyLength,
+		caller: c.ctx.Conn(), replica: c.conn, body: c.ctx.RequestBodyStream(), length: c.bodyLength, claim: c.claim,
 		keeping: c.limited && c.bodyLength <= maxReplay, done: make(chan struct{}),
 	}
 	if earlier := c.upload; earlier != nil {
 		u.body, u.kept, u.keeping, u.replay = bytes.NewReader(earlier.kept), earlier.kept, true, true
 		u.consumed.Store(true)
 	} else {
+		u.cost = c.bodyCost()
 		// From here the call's own timeout applies, however long it was held.
 		_ = u.caller.SetReadDeadline(time.Time{})
 	}
@@ -61,11 +61,14 @@ func (c *call) startUpload() {
 
 func (u *upload) run() {
 	defer close(u.done)
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	space := buffer[chunkPrefix : bufferSize-len("\r\n"+lastChunk)]
+	buffer := newCopyBuffer(u.claim)
+	defer buffer.release()
+	if u.length > smallBufferSize {
+		buffer.enlarge()
+	}
 
 	for total := 0; ; {
+		space := buffer.bytes[chunkPrefix : len(buffer.bytes)-len("\r\n"+lastChunk)]
 		n, err := u.body.Read(space)
 		total += n
 		end := errors.Is(err, io.EOF) && (u.length == chunked || total == u.length)
@@ -78,19 +81,32 @@ func (u *upload) run() {
 		if total > maxReplay {
 			u.kept, u.keeping = nil, false
 		} else if u.keeping && !u.replay {
-			u.kept = append(u.kept, space[:n]...)
+			u.keep(space[:n])
 		}
 		if end = end || total == u.length; end {
 			u.consumed.Store(true)
+			u.claim.Add(-u.cost)
 		}
 		piece := space[:n]
 		if u.length == chunked {
-			piece = frameChunk(buffer[:], n, end)
+			piece = frameChunk(buffer.bytes, n, end)
 		}
 		if _, err := u.replica.Write(piece); err != nil || end {
 			u.complete = err == nil
 			return
 		}
+		if n > smallBufferSize/2 {
+			buffer.enlarge()
+		}
+	}
+}
+
+// keep gives up if memory is short, and a watchdog's 429 then goes to the caller.
+func (u *upload) keep(piece []byte) {
+	before := cap(u.kept)
+	u.kept = append(u.kept, piece...)
+	if more := cap(u.kept) - before; more > 0 && !u.claim.Grow(more) {
+		u.kept, u.keeping = nil, false
 	}
 }
 

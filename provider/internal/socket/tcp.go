@@ -24,7 +24,7 @@ func (TCP) Dial(ctx context.Context, addr netip.AddrPort) (Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tcpConn{conn}, nil
+	return newTCPConn(conn), nil
 }
 
 // Listen implements Network.
@@ -46,6 +46,16 @@ func (TCP) Listen(port int, shared bool) (Listener, error) {
 
 type tcpConn struct{ *net.TCPConn }
 
+// newTCPConn limits what the kernel queues for a slow reader: by default megabytes,
+// which count against the cgroup. Data on its way is not limited, so neither is speed.
+func newTCPConn(conn *net.TCPConn) tcpConn {
+	const maxUnsent = 64 << 10
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = controlRaw(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) })
+	}
+	return tcpConn{conn}
+}
+
 func (c tcpConn) Reset() error   { return errors.Join(c.SetLinger(0), c.Close()) }
 func (c tcpConn) Readable() bool { return poll(c, unix.POLLIN) }
 func (c tcpConn) HungUp() bool   { return poll(c, pollHangUp) }
@@ -59,7 +69,7 @@ func (l tcpListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tcpConn{conn}, nil
+	return newTCPConn(conn), nil
 }
 
 // poll also reports true for a socket that is closed or broken.

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 )
 
@@ -29,6 +29,10 @@ type listener struct {
 	logger    hclog.Logger
 	accepting sync.Mutex // held while Serve runs
 
+	budget *budget.Budget
+	// waiting is charged for connections that no handler is working on.
+	waiting, management budget.Account
+
 	mu    sync.Mutex
 	conns map[*conn]struct{}
 }
@@ -38,26 +42,32 @@ func listen(config Config) (*listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &listener{Listener: l, logger: config.Logger, conns: map[*conn]struct{}{}}, nil
+	return &listener{
+		Listener: l, logger: config.Logger, conns: map[*conn]struct{}{},
+		budget:  budget.New(budgetSize(config.Memory)),
+		waiting: budget.Account{Kind: budget.Server}, management: budget.Account{Kind: budget.Server},
+	}, nil
 }
 
-// Accept outlasts errors such as a lack of file descriptors, on which fasthttp would stop serving.
-func (l *listener) Accept() (net.Conn, error) {
+// accept outlasts errors such as a lack of file descriptors. It returns nil once the port is closed.
+func (l *listener) accept(cost int) *conn {
 	for {
 		next, err := l.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
-			return nil, err
+			return nil
 		}
 		if err != nil {
 			l.logger.Warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := &conn{Conn: next.(socket.Conn), listener: l}
+		c := &conn{Conn: next.(socket.Conn), listener: l, cost: cost, claim: l.budget.Claim(&l.waiting)}
+		l.admit(c)
+		c.since.Store(time.Now().UnixNano())
 		l.mu.Lock()
 		l.conns[c] = struct{}{}
 		l.mu.Unlock()
-		return c, nil
+		return c
 	}
 }
 
@@ -70,16 +80,20 @@ func (l *listener) open() []*conn {
 type conn struct {
 	socket.Conn
 	listener    *listener
-	used        atomic.Bool // a request has begun on it
-	idle        atomic.Bool // it waits for a request
-	dispensable atomic.Bool // it streams logs, which may never end
+	cost        int // with no request, or an ordinary one
+	claim       *budget.Claim
+	since       atomic.Int64 // when it last made progress, in Unix nanoseconds
+	used        atomic.Bool  // a request has begun on it
+	idle        atomic.Bool  // it waits for a request
+	dispensable atomic.Bool  // it streams logs, which may never end
 }
 
-func accepted(c net.Conn) *conn {
-	if secure, ok := c.(*tls.Conn); ok {
-		c = secure.NetConn()
-	}
-	return c.(*conn)
+// wait charges the connection, and what else it still holds, as one that may be evicted. It returns the time.
+func (c *conn) wait(holds int) time.Time {
+	now := time.Now()
+	c.since.Store(now.UnixNano())
+	c.claim.Reset(&c.listener.waiting, c.cost+holds)
+	return now
 }
 
 // NetConn returns the socket, as tls.Conn does.
@@ -88,6 +102,8 @@ func (c *conn) NetConn() net.Conn { return c.Conn }
 // Close first reads what the client is still sending. Closing over unread data
 // would reset the connection, and the client could lose an early answer.
 func (c *conn) Close() error {
+	c.wait(0)
+	defer c.claim.Reset(&c.listener.waiting, 0)
 	if c.used.Load() && c.CloseWrite() == nil {
 		for end := time.Now().Add(lingerLimit); time.Now().Before(end); {
 			_ = c.SetReadDeadline(time.Now().Add(lingerQuiet))

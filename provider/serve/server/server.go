@@ -21,14 +21,15 @@ import (
 )
 
 const (
-	maxHeaderSize  = 64 << 10
-	maxConnections = 10_000
+	maxHeaderSize = 64 << 10
 	// headerTimeout runs from a request's first byte.
 	headerTimeout = 10 * time.Second
 	// idleTimeout is above the gateway's 90 s, so that the gateway closes first.
 	idleTimeout = 120 * time.Second
 	// smallBody is the largest body that is read before its handler starts.
 	smallBody = 8 << 10
+	// chunked is fasthttp's length of a body that comes in chunks.
+	chunked = -1
 )
 
 // Config says where and how to serve. A timeout of zero means five minutes.
@@ -40,6 +41,8 @@ type Config struct {
 	// ReadTimeout and WriteTimeout limit reading a request's body and writing its
 	// reply, unless the handler sets deadlines of its own, as calls do.
 	ReadTimeout, WriteTimeout time.Duration
+	// Memory is the process's limit in bytes, by default 1 GiB. Requests that would exceed it get 503.
+	Memory int64
 	// Network is by default the machine's.
 	Network socket.Network
 	Logger  hclog.Logger
@@ -49,7 +52,7 @@ type Config struct {
 type Server struct {
 	config            Config
 	calls, management fasthttp.RequestHandler
-	http              *fasthttp.Server
+	small, large      *fasthttp.Server // by their read buffers: see session
 	tls               *tls.Config
 	listener          atomic.Pointer[listener]
 	draining          atomic.Bool
@@ -59,6 +62,7 @@ type Server struct {
 func New(config Config, calls, management fasthttp.RequestHandler) (*Server, error) {
 	config.ReadTimeout = cmp.Or(config.ReadTimeout, 5*time.Minute)
 	config.WriteTimeout = cmp.Or(config.WriteTimeout, 5*time.Minute)
+	config.Memory = cmp.Or(config.Memory, defaultMemory)
 	config.Network = cmp.Or[socket.Network](config.Network, socket.TCP{})
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
@@ -74,22 +78,27 @@ func New(config Config, calls, management fasthttp.RequestHandler) (*Server, err
 		}
 		s.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}}
 	}
-	s.http = &fasthttp.Server{
+	s.small, s.large = s.newHTTP(smallBuffer), s.newHTTP(maxHeaderSize)
+	return s, nil
+}
+
+func (s *Server) newHTTP(readBuffer int) *fasthttp.Server {
+	return &fasthttp.Server{
 		Handler:        s.handle,
 		ErrorHandler:   refuse,
 		HeaderReceived: s.limitBody,
 		ConnState:      s.noteState,
-		Logger:         config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
-		Concurrency:    maxConnections,
-		ReadBufferSize: maxHeaderSize,
+		Logger:         s.config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+		ReadBufferSize: readBuffer,
 
+		// Or each connection would keep the largest body that it has carried.
+		ReduceMemoryUsage:            true,
 		StreamRequestBody:            true,
 		DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
 		SecureErrorLogMessage:        true,
 	}
-	return s, nil
 }
 
 // Listen opens the port on all interfaces.
@@ -110,32 +119,65 @@ func (s *Server) Serve() error {
 	l := s.listener.Load()
 	l.accepting.Lock()
 	defer l.accepting.Unlock()
+	cost := connCost
 	if s.tls != nil {
-		return s.http.Serve(tls.NewListener(l, s.tls))
+		cost += tlsCost
 	}
-	return s.http.Serve(l)
+	for c := l.accept(cost); c != nil; c = l.accept(cost) {
+		next := &session{Conn: c, conn: c}
+		if s.tls != nil {
+			next.Conn = tls.Server(c, s.tls)
+		}
+		go s.serve(next)
+	}
+	return nil
 }
 
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
+	c := ctx.Conn().(*session)
+	l, header := c.conn.listener, &ctx.Request.Header
+	chunkedBody := header.ContentLength() == chunked
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.config.Logger.Error("a handler panicked", "cause", cause, "stack", string(debug.Stack()))
 			ctx.Error("internal error: see the provider's log\n", http.StatusInternalServerError)
 			ctx.SetConnectionClose()
 		}
-		if s.draining.Load() {
+		if s.draining.Load() || !ctx.Hijacked() && !l.budget.Fits(&l.waiting) {
 			ctx.SetConnectionClose()
 		}
+		// An upload that outlives its handler adds its trailers to the header.
+		if c.hasCostlyHeader() && (!ctx.Response.IsBodyStream() || !chunkedBody) {
+			forgetHeader(ctx)
+		}
 	}()
-	if bytes.HasPrefix(ctx.URI().PathOriginal(), []byte("/function/")) {
+	c.inHeader = false
+	// A pipelined header was read, uncharged, with the request before it.
+	c.chargeHeader(headerCost(header.RawHeaders()) + 2*headerCost(header.RequestURI()))
+	switch {
+	case c.overloaded:
+		refuseOverload(ctx)
+	case bytes.HasPrefix(ctx.URI().PathOriginal(), []byte("/function/")):
 		s.calls(ctx)
+	default:
+		s.manage(ctx, c.conn)
+	}
+}
+
+func (s *Server) manage(ctx *fasthttp.RequestCtx, c *conn) {
+	_ = ctx.SetWriteDeadline(time.Now().Add(s.config.WriteTimeout))
+	waited := c.claim.In(&c.listener.waiting)
+	if !c.claim.Move(&c.listener.management, managementRequestCost(&ctx.Request.Header)) {
+		refuseOverload(ctx)
 		return
 	}
-	_ = ctx.SetWriteDeadline(time.Now().Add(s.config.WriteTimeout))
 	s.management(ctx)
 	if ctx.Response.IsBodyStream() {
-		accepted(ctx.Conn()).dispensable.Store(true)
+		c.dispensable.Store(true)
+		return
 	}
+	// A client that is slow to take its answer must not use up the share of others.
+	c.wait(waited - c.cost + len(ctx.Response.Body()))
 }
 
 func (s *Server) limitBody(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
@@ -150,25 +192,32 @@ func (s *Server) limitBody(header *fasthttp.RequestHeader) fasthttp.RequestConfi
 // noteState sets the read deadlines. fasthttp would give a new connection only
 // the time for a header, but the gateway keeps spare ones that it has not used yet.
 func (s *Server) noteState(conn net.Conn, state fasthttp.ConnState) {
-	switch state {
-	case fasthttp.StateNew, fasthttp.StateIdle:
-		c := accepted(conn)
-		_ = c.SetReadDeadline(time.Now().Add(idleTimeout))
-		c.dispensable.Store(false)
-		c.idle.Store(true)
+	switch c := conn.(*session); state {
+	case fasthttp.StateIdle:
+		c.awaitRequest()
 	case fasthttp.StateActive:
-		c := accepted(conn)
-		c.idle.Store(false)
-		c.used.Store(true)
-		_ = c.SetReadDeadline(time.Now().Add(min(headerTimeout, s.config.ReadTimeout)))
+		now := time.Now()
+		c.conn.since.Store(now.UnixNano())
+		c.conn.idle.Store(false)
+		c.conn.used.Store(true)
+		_ = c.SetReadDeadline(now.Add(min(headerTimeout, s.config.ReadTimeout)))
 	}
 }
 
 // refuse answers a request that could not be read.
 func refuse(ctx *fasthttp.RequestCtx, err error) {
 	var tooLarge *fasthttp.ErrSmallBuffer
+	c := ctx.Conn().(*session)
+	if errors.As(err, &tooLarge) && !c.large && !c.overloaded {
+		c.outgrow()
+	}
+	if c.hasCostlyHeader() {
+		forgetHeader(ctx)
+	}
 	switch {
-	case errors.As(err, &tooLarge):
+	case c.overloaded:
+		refuseOverload(ctx)
+	case tooLarge != nil:
 		ctx.Error(fmt.Sprintf("the request's URL and headers are larger than %d KiB\n", maxHeaderSize>>10), http.StatusRequestHeaderFieldsTooLarge)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		ctx.Error("the request did not arrive in time\n", http.StatusRequestTimeout)

@@ -8,7 +8,7 @@ import (
 
 const (
 	// idleGrace is how long a kept-alive connection may still bring a request, whose
-	// reply then closes it. Closing it unasked could cross a request on the wire.
+	// reply then closes it. Closing it unasked could lose a request that is already on its way.
 	idleGrace = 2 * time.Second
 	// drainStep is how often Shutdown looks, and the time it leaves for handshakes under way.
 	drainStep = 20 * time.Millisecond

@@ -1,0 +1,103 @@
+package proxy
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
+)
+
+const (
+	// bufferSize is the unit in which large bodies are copied, and the limit on a reply's headers.
+	bufferSize      = 64 << 10
+	smallBufferSize = 4 << 10
+)
+
+// What a call is charged, in bytes, beside what the server charges for its connection and header.
+const (
+	// inFlightCost is the connection to the replica, the reader of its reply and a small buffer.
+	// A WebSocket, or a whole reply that the caller is slow to take, uses the reader's part.
+	inFlightCost = bufferSize + 16<<10
+	// socketCost is what the kernel queues for a connection that is not being read.
+	socketCost = 128 << 10
+	// bulkCost is a large buffer, and the queues that it fills on both sides.
+	bulkCost = bufferSize + 2*socketCost
+)
+
+// bodyCost is for a streamed body, until it has been read.
+func (c *call) bodyCost() int {
+	switch {
+	case !c.streamsBody():
+		return 0
+	case c.bodyLength == chunked:
+		return socketCost
+	default:
+		return min(c.bodyLength, socketCost)
+	}
+}
+
+// reserveToWait always succeeds for a call that a replica has sent back, which has its memory.
+func (c *call) reserveToWait(account *budget.Account) bool {
+	return c.reserved > c.bodyCost() || c.reserve(account, c.bodyCost())
+}
+
+func (c *call) reserveToSend() bool {
+	cost := c.bodyCost() + inFlightCost
+	return c.reserved == cost || c.reserve(&c.pool.inFlightMemory, cost)
+}
+
+func (c *call) reserve(account *budget.Account, cost int) bool {
+	ok := c.claim.Move(account, cost-c.reserved)
+	if ok {
+		c.reserved = cost
+	}
+	return ok
+}
+
+// awaitMemory lets more calls be held than can be in flight at once: they start as others end.
+func (c *call) awaitMemory(ctx context.Context) error {
+	for !c.reserveToSend() {
+		if !time.Now().Before(c.pool.holdEnd(&c.ticket)) {
+			return errOverloaded
+		}
+		select {
+		case <-time.After(checkInterval):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+var (
+	smallBuffers = sync.Pool{New: func() any { return new([smallBufferSize]byte) }}
+	largeBuffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+)
+
+// A copyBuffer starts small. Without memory to enlarge it, a body is slower but does not fail.
+type copyBuffer struct {
+	claim *budget.Claim
+	bytes []byte
+}
+
+func newCopyBuffer(claim *budget.Claim) *copyBuffer {
+	return &copyBuffer{claim, smallBuffers.Get().(*[smallBufferSize]byte)[:]}
+}
+
+// enlarge does not keep the content.
+func (b *copyBuffer) enlarge() {
+	if len(b.bytes) < bufferSize && b.claim.GrowIfSpare(bulkCost) {
+		b.release()
+		b.bytes = largeBuffers.Get().(*[bufferSize]byte)[:]
+	}
+}
+
+func (b *copyBuffer) release() {
+	if len(b.bytes) < bufferSize {
+		smallBuffers.Put((*[smallBufferSize]byte)(b.bytes))
+		return
+	}
+	largeBuffers.Put((*[bufferSize]byte)(b.bytes))
+	b.claim.Add(-bulkCost)
+}

@@ -1,0 +1,126 @@
+// Package budget shares out the memory that callers can make the provider use.
+//
+// Each connection has one Claim, which moves between accounts with the work that it
+// brings. An account may grow only while it holds less than a multiple of what is still
+// free. So one account alone can use most of the budget, and however many are flooded,
+// room is left for one that holds little.
+package budget
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Budget is a number of bytes.
+type Budget struct {
+	size int64
+	used atomic.Int64
+}
+
+// New returns a budget of which nothing is used.
+func New(size int64) *Budget { return &Budget{size: size} }
+
+// Used returns the sum of all claims.
+func (b *Budget) Used() int64 { return b.used.Load() }
+
+// Account is one user of a budget. Its zero value is for calls.
+type Account struct {
+	Kind Kind
+	used atomic.Int64
+}
+
+// Kind decides an account's share.
+type Kind int
+
+const (
+	// Calls cannot touch the last eighth of the budget. One account gets four fifths of the remainder.
+	Calls Kind = iota
+	// Server accounts can, and one gets half of what the others leave.
+	Server
+)
+
+// Fits reports whether the account is within its share.
+func (b *Budget) Fits(a *Account) bool {
+	free := b.size - b.used.Load()
+	if a.Kind == Server {
+		return a.used.Load() <= free
+	}
+	return a.used.Load() <= 4*(free-b.size/8)
+}
+
+// Claim is the memory of one connection and of the request on it.
+type Claim struct {
+	budget *Budget
+
+	mu      sync.Mutex
+	account *Account
+	bytes   int64
+}
+
+// Claim returns an empty claim in the account.
+func (b *Budget) Claim(a *Account) *Claim { return &Claim{budget: b, account: a} }
+
+// Of returns the claim of a connection that package server has accepted.
+func Of(conn net.Conn) *Claim { return conn.(interface{ Claim() *Claim }).Claim() }
+
+// Move takes the claim to an account and adds to it, unless that would exceed the account's share.
+func (c *Claim) Move(to *Account, more int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.try(to, more)
+}
+
+// Grow adds to the claim, unless that would exceed its account's share.
+func (c *Claim) Grow(more int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.try(c.account, more)
+}
+
+// GrowIfSpare is Grow for memory that only adds speed, which must not crowd out other calls.
+func (c *Claim) GrowIfSpare(more int) bool {
+	return c.budget.Used() < c.budget.size/2 && c.Grow(more)
+}
+
+// Add records memory that is in use already or, if negative, no longer.
+func (c *Claim) Add(more int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.set(c.account, c.bytes+int64(more))
+}
+
+// Reset replaces the claim, whatever the account's share. Zero bytes release it.
+func (c *Claim) Reset(to *Account, bytes int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.set(to, int64(bytes))
+}
+
+// In returns how many bytes the claim has in the account.
+func (c *Claim) In(a *Account) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.account != a {
+		return 0
+	}
+	return int(c.bytes)
+}
+
+// try takes first and looks afterwards, so two claims cannot both get the last room.
+func (c *Claim) try(to *Account, more int) bool {
+	account, bytes := c.account, c.bytes
+	c.set(to, bytes+int64(more))
+	fits := c.budget.Fits(to)
+	if !fits {
+		c.set(account, bytes)
+	}
+	return fits
+}
+
+func (c *Claim) set(to *Account, bytes int64) {
+	c.budget.used.Add(bytes - c.bytes)
+	c.account.used.Add(-c.bytes)
+	to.used.Add(bytes)
+	c.account, c.bytes = to, bytes
+}
