@@ -8,7 +8,7 @@ import (
 
 const (
 	// goShare leaves the remainder of a cgroup's limit to the program's code and the kernel's socket buffers.
-	goShare = 0.8
+	goShare = 0.7
 	// maxUnlimited is the most that stands in for the limit of a cgroup that has none.
 	maxUnlimited = 2 << 30
 )

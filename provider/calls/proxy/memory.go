@@ -21,8 +21,8 @@ const (
 	inFlightCost = bufferSize + 16<<10
 	// socketCost is what the kernel queues for a connection that is not being read.
 	socketCost = 128 << 10
-	// bulkCost is a large buffer, and the queues that it fills on both sides.
-	bulkCost = bufferSize + 2*socketCost
+	// queueCost is what a large body can leave in the kernel, on its way in and out.
+	queueCost = socketCost + 64<<10
 )
 
 // bodyCost is for a streamed body, until it has been read.
@@ -77,27 +77,32 @@ var (
 
 // A copyBuffer starts small. Without memory to enlarge it, a body is slower but does not fail.
 type copyBuffer struct {
-	claim *budget.Claim
-	bytes []byte
+	claim  *budget.Claim
+	bytes  []byte
+	queued bool // queueCost is in the claim
 }
 
 func newCopyBuffer(claim *budget.Claim) *copyBuffer {
-	return &copyBuffer{claim, smallBuffers.Get().(*[smallBufferSize]byte)[:]}
+	return &copyBuffer{claim: claim, bytes: smallBuffers.Get().(*[smallBufferSize]byte)[:]}
 }
 
-// enlarge does not keep the content.
+// enlarge is for a body that has proved large. It does not keep the content.
 func (b *copyBuffer) enlarge() {
-	if len(b.bytes) < bufferSize && b.claim.GrowIfSpare(bulkCost) {
-		b.release()
+	b.queued = b.queued || b.claim.Grow(queueCost)
+	if len(b.bytes) < bufferSize && b.claim.GrowIfSpare(bufferSize) {
+		smallBuffers.Put((*[smallBufferSize]byte)(b.bytes))
 		b.bytes = largeBuffers.Get().(*[bufferSize]byte)[:]
 	}
 }
 
 func (b *copyBuffer) release() {
+	if b.queued {
+		b.claim.Add(-queueCost)
+	}
 	if len(b.bytes) < bufferSize {
 		smallBuffers.Put((*[smallBufferSize]byte)(b.bytes))
 		return
 	}
 	largeBuffers.Put((*[bufferSize]byte)(b.bytes))
-	b.claim.Add(-bulkCost)
+	b.claim.Add(-bufferSize)
 }

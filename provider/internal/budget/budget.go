@@ -1,9 +1,8 @@
 // Package budget shares out the memory that callers can make the provider use.
 //
 // Each connection has one Claim, which moves between accounts with the work that it
-// brings. An account may grow only while it holds less than a multiple of what is still
-// free. So one account alone can use most of the budget, and however many are flooded,
-// room is left for one that holds little.
+// brings. Calls, waiting connections and management each have a part of the budget that
+// the others cannot take.
 package budget
 
 import (
@@ -15,14 +14,16 @@ import (
 // Budget is a number of bytes.
 type Budget struct {
 	size int64
-	used atomic.Int64
+	used [Management + 1]atomic.Int64 // by kind
 }
 
 // New returns a budget of which nothing is used.
 func New(size int64) *Budget { return &Budget{size: size} }
 
 // Used returns the sum of all claims.
-func (b *Budget) Used() int64 { return b.used.Load() }
+func (b *Budget) Used() int64 {
+	return b.used[Calls].Load() + b.used[Waiting].Load() + b.used[Management].Load()
+}
 
 // Account is one user of a budget. Its zero value is for calls.
 type Account struct {
@@ -34,20 +35,28 @@ type Account struct {
 type Kind int
 
 const (
-	// Calls cannot touch the last eighth of the budget. One account gets four fifths of the remainder.
+	// Calls share three quarters. An account may hold four times what is still free of that. So one
+	// alone gets most of it, and however many are flooded, room is left for one that holds little.
 	Calls Kind = iota
-	// Server accounts can, and one gets half of what the others leave.
-	Server
+	// Waiting connections get three sixteenths, and more while half of the budget is free.
+	Waiting
+	// Management gets one sixteenth, and more in the same way.
+	Management
 )
 
 // Fits reports whether the account is within its share.
 func (b *Budget) Fits(a *Account) bool {
-	free := b.size - b.used.Load()
-	if a.Kind == Server {
-		return a.used.Load() <= free
+	switch used := b.used[a.Kind].Load(); a.Kind {
+	case Waiting:
+		return used <= b.size/16*3 || b.hasSpare()
+	case Management:
+		return used <= b.size/16 || b.hasSpare()
+	default:
+		return a.used.Load() <= 4*(b.size/4*3-used)
 	}
-	return a.used.Load() <= 4*(free-b.size/8)
 }
+
+func (b *Budget) hasSpare() bool { return b.Used() <= b.size/2 }
 
 // Claim is the memory of one connection and of the request on it.
 type Claim struct {
@@ -80,7 +89,7 @@ func (c *Claim) Grow(more int) bool {
 
 // GrowIfSpare is Grow for memory that only adds speed, which must not crowd out other calls.
 func (c *Claim) GrowIfSpare(more int) bool {
-	return c.budget.Used() < c.budget.size/2 && c.Grow(more)
+	return c.budget.hasSpare() && c.Grow(more)
 }
 
 // Add records memory that is in use already or, if negative, no longer.
@@ -119,7 +128,8 @@ func (c *Claim) try(to *Account, more int) bool {
 }
 
 func (c *Claim) set(to *Account, bytes int64) {
-	c.budget.used.Add(bytes - c.bytes)
+	c.budget.used[c.account.Kind].Add(-c.bytes)
+	c.budget.used[to.Kind].Add(bytes)
 	c.account.used.Add(-c.bytes)
 	to.used.Add(bytes)
 	c.account, c.bytes = to, bytes

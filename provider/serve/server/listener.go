@@ -45,7 +45,7 @@ func listen(config Config) (*listener, error) {
 	return &listener{
 		Listener: l, logger: config.Logger, conns: map[*conn]struct{}{},
 		budget:  budget.New(budgetSize(config.Memory)),
-		waiting: budget.Account{Kind: budget.Server}, management: budget.Account{Kind: budget.Server},
+		waiting: budget.Account{Kind: budget.Waiting}, management: budget.Account{Kind: budget.Management},
 	}, nil
 }
 

@@ -24,7 +24,7 @@ const (
 const (
 	defaultMemory = 1 << 30
 	// ownMemory is what the provider needs for a thousand functions and no call.
-	ownMemory = 64 << 20
+	ownMemory = 48 << 20
 
 	// evictionAge spares a connection whose request is probably on its way.
 	evictionAge = 250 * time.Millisecond
@@ -33,9 +33,9 @@ const (
 	roomStep       = 5 * time.Millisecond
 )
 
-// budgetSize leaves a quarter for garbage. It also keeps connections from using every file descriptor.
+// budgetSize leaves a sixth for garbage. It also keeps connections from using every file descriptor.
 func budgetSize(memory int64) int64 {
-	size := max((memory-ownMemory)/4*3, memory/4)
+	size := max((memory-ownMemory)/6*5, memory/4)
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < 1<<30 {
 		size = min(size, int64(files.Cur)/4*3*connCost)
