@@ -130,7 +130,7 @@ func (w *world) checkAvailability(f *function, before *record.Function, healthy 
 // scalesDown reports whether the target is draining because fewer replicas are wanted.
 func scalesDown(f *record.Function) bool {
 	target := f.Workload(f.Target)
-	return target != nil && target.Draining()
+	return target != nil && drains(*target)
 }
 
 // checkScaleDown judges a count that has just fallen by the calls that were open a moment ago.

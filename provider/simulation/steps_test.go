@@ -13,6 +13,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/orchestrators/memory"
+	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
 // A step must make sense in any state, since shrinking drops the steps before it.
@@ -120,12 +121,12 @@ func deploy(n via, name, image string, options ...string) step {
 	}, "deploy %s: %s %s, via %d", name, image, strings.Join(options, " "), n)
 }
 
-// undo is sent once, since a second would be another undo.
-func (w *world) undo(n via, name string) reply {
+// undo is sent once, since a second would be another undo. Zero asks for the previous good revision.
+func (w *world) undo(n via, name string, to int) reply {
 	f := w.function(name)
 	w.locked(func() { f.userWrites = true })
 	defer w.locked(func() { f.userWrites = false })
-	r := w.sending(http.MethodPut, "/system/functions", map[string]any{"service": name, "undo": struct{}{}})(w.provider(int(n)))
+	r := w.sending(http.MethodPut, "/system/functions", map[string]any{"service": name, "undo": api.Undo{To: to}})(w.provider(int(n)))
 	f.undone = f.undone || r.status == http.StatusAccepted || r.status == http.StatusServiceUnavailable
 	return r
 }
@@ -133,7 +134,7 @@ func (w *world) undo(n via, name string) reply {
 func undo(n via, name string) step {
 	return newStep(func(w *world) {
 		allowed := []int{w.function(name).found(), http.StatusBadRequest, http.StatusConflict, http.StatusServiceUnavailable}
-		if r := w.undo(n, name); !slices.Contains(allowed, r.status) {
+		if r := w.undo(n, name, 0); !slices.Contains(allowed, r.status) {
 			w.fail(writesAreKept, "the undo got %s", r)
 		}
 	}, "undo %s, via %d", name, n)

@@ -202,6 +202,8 @@ func short(id orchestrators.WorkloadID) string {
 	return strings.TrimPrefix(string(id), string(id.Owner())+"-")
 }
 
+func drains(w record.Workload) bool { return !w.Drain.Until.IsZero() }
+
 // describe gives a record in one line.
 func describe(f *record.Function, healthy healthyReplicas) string {
 	if f == nil {
@@ -221,7 +223,7 @@ func describe(f *record.Function, healthy healthyReplicas) string {
 		} else if w.ID == f.Target {
 			part += " target"
 		}
-		if w.Draining() {
+		if drains(w) {
 			part += fmt.Sprintf(" draining to %d %v", w.Drain.To, w.Drain.Replicas)
 		}
 		parts = append(parts, part)
