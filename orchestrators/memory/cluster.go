@@ -50,11 +50,14 @@ type Config struct {
 	Failed func(orchestrators.WorkloadID, orchestrators.ReplicaID)
 	// Called is told of each call's end, before its caller is.
 	Called func(Call)
-	// Stored is told of each write of a record, which has no Data if it was deleted, and of the replicas that would pass a probe.
-	Stored func(record orchestrators.Record, healthy map[orchestrators.WorkloadID][]orchestrators.ReplicaID)
+	// Stored is told of each write of a record, which has no Data if it was deleted.
+	Stored func(orchestrators.Record, Healthy)
 	// Changed is told of each workload that a driver makes, scales or removes.
 	Changed func(id orchestrators.WorkloadID, made bool)
 }
+
+// Healthy holds the replicas that would pass a probe, each with the time since when it would have.
+type Healthy map[orchestrators.WorkloadID]map[orchestrators.ReplicaID]time.Time
 
 // Cluster is the platform that any number of drivers share.
 type Cluster struct {

@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
@@ -66,10 +67,13 @@ func (d *Driver) noteStored(r orchestrators.Record) {
 	if d.cluster.config.Stored == nil {
 		return
 	}
-	healthy := map[orchestrators.WorkloadID][]orchestrators.ReplicaID{}
+	healthy := Healthy{}
 	for w, replica := range d.cluster.allReplicas {
+		if healthy[w.spec.ID] == nil {
+			healthy[w.spec.ID] = map[orchestrators.ReplicaID]time.Time{}
+		}
 		if replica.process.healthy() {
-			healthy[w.spec.ID] = append(healthy[w.spec.ID], replica.ID)
+			healthy[w.spec.ID][replica.ID] = replica.process.listensAt
 		}
 	}
 	d.cluster.config.Stored(r, healthy)

@@ -40,6 +40,10 @@ type violation struct {
 const (
 	// catchUp is the longest that a provider takes to see the cluster again once it can.
 	catchUp = 4 * time.Second
+	// finding is the longest that a provider takes to see that a new replica is healthy.
+	finding = 750 * time.Millisecond
+	// startGrace is how long a provider takes a sick replica that it has never seen healthy to be starting.
+	startGrace = time.Minute + 5*time.Second
 	// noticing is the longest that a provider takes to see that a replica has failed.
 	noticing = 2 * time.Second
 	// reporting is the longest that one provider's load takes to reach another's decision.
@@ -92,25 +96,27 @@ func (w *world) checkReply(c *call, r reply) {
 
 // couldLackReplicas reports whether anything since t could have kept the function from having a replica.
 func (w *world) couldLackReplicas(f *function, t time.Time) bool {
-	return f.unproven.since(t) || w.anyBlindSince(t) || slices.ContainsFunc(f.images, func(image string) bool {
+	return f.unproven.since(t) || w.anyBlindSince(t) || t.Sub(f.sickenedAt) < startGrace || slices.ContainsFunc(f.images, func(image string) bool {
 		return w.imageMissing[image] != nil && w.imageMissing[image].since(t)
 	})
 }
 
 // checkAvailability judges a write by the healthy replicas that it leaves in rotation.
-func (w *world) checkAvailability(f *function, before *record.Function, healthy healthyReplicas) {
+func (w *world) checkAvailability(f *function, before *record.Function, healthy memory.Healthy) {
 	after := f.stored
-	inRotation := func(f *record.Function) (count int) {
+	inRotation := func(f *record.Function, healthyFor time.Duration) (count int) {
 		for _, workload := range f.Workloads {
-			for _, id := range healthy[workload.ID] {
-				if !workload.Withdrawn(id) {
+			for id, since := range healthy[workload.ID] {
+				if !workload.Withdrawn(id) && time.Since(since) >= healthyFor {
 					count++
 				}
 			}
 		}
 		return count
 	}
-	promised := min(inRotation(before), after.Replicas)
+	// A replica is not available until the writer has probed it.
+	had, left := inRotation(before, finding), inRotation(after, 0)
+	promised := min(had, after.Replicas)
 	switch {
 	case after.Rollout.Strategy == spec.Recreate || after.Rollout.FellBack:
 		// Old replicas go first, and calls are held.
@@ -122,8 +128,8 @@ func (w *world) checkAvailability(f *function, before *record.Function, healthy 
 		// Every replica that the platform might stop is drained, but never all.
 		promised = min(promised, 1)
 	}
-	if left := inRotation(after); left < promised {
-		w.violate(staysAvailable, "a write took %s from %d available replicas to %d, and it should have %d", f.name, inRotation(before), left, after.Replicas)
+	if left < promised {
+		w.violate(staysAvailable, "a write took %s from %d available replicas to %d, and it should have %d", f.name, had, left, after.Replicas)
 	}
 }
 

@@ -269,24 +269,27 @@ func (w *world) runningReplicas(name string) (ids []orchestrators.ReplicaID) {
 	return ids
 }
 
-func onReplica(name string, n int, what string, harm func(*memory.Cluster, orchestrators.ReplicaID)) step {
+func onReplica(name string, n int, what string, harm func(*world, orchestrators.ReplicaID)) step {
 	return newStep(func(w *world) {
 		if ids := w.runningReplicas(name); len(ids) > 0 {
-			harm(w.cluster, ids[n%len(ids)])
+			harm(w, ids[n%len(ids)])
 		}
 	}, "replica %d of %s %s", n, name, what)
 }
 
 func crashReplica(name string, n int) step {
-	return onReplica(name, n, "crashes", (*memory.Cluster).Crash)
+	return onReplica(name, n, "crashes", func(w *world, id orchestrators.ReplicaID) { w.cluster.Crash(id) })
 }
 
 func sickenReplica(name string, n int) step {
-	return onReplica(name, n, "falls sick", (*memory.Cluster).Sicken)
+	return onReplica(name, n, "falls sick", func(w *world, id orchestrators.ReplicaID) {
+		w.locked(func() { w.function(name).sickenedAt = time.Now() })
+		w.cluster.Sicken(id)
+	})
 }
 
 func spoilReplica(name string, n int) step {
-	return onReplica(name, n, "fails its calls but passes its probes", func(c *memory.Cluster, id orchestrators.ReplicaID) {
-		c.SetReplies(id, memory.Replies{Errors: 1})
+	return onReplica(name, n, "fails its calls but passes its probes", func(w *world, id orchestrators.ReplicaID) {
+		w.cluster.SetReplies(id, memory.Replies{Errors: 1})
 	})
 }

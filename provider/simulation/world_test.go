@@ -82,7 +82,9 @@ type function struct {
 	// userWrites says that a user's write is under way.
 	userWrites bool
 	// replicaFailedAt is when one of its replicas last exited, fell sick or was lost.
-	replicaFailedAt   time.Time
+	replicaFailedAt time.Time
+	// sickenedAt is when one last fell sick.
+	sickenedAt        time.Time
 	workloads, writes int
 }
 
@@ -149,7 +151,7 @@ func (w *world) failed() (failed bool) {
 	return failed
 }
 
-func (w *world) recordStored(r orchestrators.Record, healthy healthyReplicas) {
+func (w *world) recordStored(r orchestrators.Record, healthy memory.Healthy) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_, name, _ := strings.Cut(string(r.Key), "-")
@@ -196,8 +198,6 @@ func (w *world) replicaFailed(workload orchestrators.WorkloadID, id orchestrator
 	w.note("    %s of %s fails", id, short(workload))
 }
 
-type healthyReplicas = map[orchestrators.WorkloadID][]orchestrators.ReplicaID
-
 func short(id orchestrators.WorkloadID) string {
 	return strings.TrimPrefix(string(id), string(id.Owner())+"-")
 }
@@ -205,7 +205,7 @@ func short(id orchestrators.WorkloadID) string {
 func drains(w record.Workload) bool { return !w.Drain.Until.IsZero() }
 
 // describe gives a record in one line.
-func describe(f *record.Function, healthy healthyReplicas) string {
+func describe(f *record.Function, healthy memory.Healthy) string {
 	if f == nil {
 		return "no record"
 	}
