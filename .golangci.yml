@@ -37,6 +37,51 @@ linters:
               desc: only cmd chooses a driver
             - pkg: github.com/faas-caravan/faas-caravan/orchestrators/nomad
               desc: only cmd chooses a driver
+        # Within provider/: serve, manage, reconcile, calls, cluster, decide, model.
+        manage-imports-only-below:
+          files: ["**/provider/manage/**", "!$test"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above manage}
+        reconcile-imports-only-below:
+          files: ["**/provider/reconcile/**", "!$test"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above reconcile}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above reconcile}
+        calls-imports-only-below:
+          files: ["**/provider/calls/**", "!$test"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above calls}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above calls}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above calls}
+        cluster-imports-only-below:
+          files: ["**/provider/cluster/**", "!$test"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above cluster}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above cluster}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above cluster}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/calls, desc: calls is above cluster}
+        decide-imports-only-below:
+          files: ["**/provider/decide/**", "!$test"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above decide}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above decide}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above decide}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/calls, desc: calls is above decide}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/cluster, desc: cluster is above decide}
+        model-imports-only-below:
+          files: ["**/provider/model/**", "!$test"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above model}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above model}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above model}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/calls, desc: calls is above model}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/cluster, desc: cluster is above model}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/decide, desc: decide is above model}
+        decisions-do-no-io:
+          files: ["**/provider/decide/**", "**/provider/model/**"]
+          deny:
+            - {pkg: context, desc: decide and model are pure}
+            - {pkg: net/http, desc: decide and model are pure}
         fake-is-for-tests:
           files: ["!$test"]
           deny:

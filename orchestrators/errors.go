@@ -27,6 +27,11 @@ func Errorf(kind error, format string, args ...any) error {
 // Invalid returns an ErrInvalid with that message.
 func Invalid(format string, args ...any) error { return Errorf(ErrInvalid, format, args...) }
 
+// NoAnswer is the error for a wait on the orchestrator that its context ended.
+func NoAnswer(cause error) error {
+	return Errorf(ErrUnavailable, "the orchestrator is not answering: %w", cause)
+}
+
 // IgnoreNotFound returns err unless it is an ErrNotFound.
 func IgnoreNotFound(err error) error {
 	if errors.Is(err, ErrNotFound) {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -16,9 +15,9 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
-	"github.com/faas-caravan/faas-caravan/provider/control"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
+	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
@@ -30,6 +29,12 @@ var (
 	errStarting = errors.New("starting")
 	errStopping = errors.New("shutting down")
 )
+
+// Images looks images up and holds the registries' credentials.
+type Images interface {
+	manage.Resolver
+	inputs.Logins
+}
 
 // Config is the provider's settings and the parts that its caller chooses.
 type Config struct {
@@ -48,7 +53,9 @@ type Config struct {
 	Standalone      bool
 	Release, Commit string
 
-	Images                       control.Images
+	Images Images
+	// NodesOwnLogins says that the orchestrator is given no registry login.
+	NodesOwnLogins               bool
 	HoldTimeout, ShutdownTimeout time.Duration
 	HoldLimit                    int
 }
@@ -64,9 +71,8 @@ type Provider struct {
 }
 
 type parts struct {
-	control *control.Control
-	api     *api.API
-	logs    *logs.Logs
+	*core
+	api *api.API
 }
 
 // New checks the settings. It opens no port and asks nothing of the orchestrator.
@@ -77,7 +83,7 @@ func New(config Config) (*Provider, error) {
 	p.unready.Store(&errStarting)
 	var err error
 	p.server, err = server.New(config.Server,
-		p.whenLoaded(func(s *parts, c *fasthttp.RequestCtx) { s.control.Proxy.Serve(c) }),
+		p.whenLoaded(func(s *parts, c *fasthttp.RequestCtx) { s.proxy.Serve(c) }),
 		p.whenLoaded(func(s *parts, c *fasthttp.RequestCtx) { s.api.Serve(c) }))
 	return p, err
 }
@@ -87,8 +93,14 @@ func (p *Provider) Run(ctx context.Context) error {
 	// The loops outlive ctx: a held call still needs its replica started.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
-	defer running.Wait()
-	defer end()
+	defer func() {
+		end()
+		running.Wait()
+		// Only now, or a renewal of the lease would put this provider back.
+		if s := p.serving.Load(); s != nil {
+			p.leave(context.WithoutCancel(ctx), s)
+		}
+	}()
 
 	side, err := p.listenBeside()
 	if err != nil {
@@ -111,17 +123,23 @@ func (p *Provider) Run(ctx context.Context) error {
 		}
 	}
 
-	s, err := p.start(ctx, func(c *control.Control) { running.Go(func() { c.Run(life) }) })
-	if s == nil {
+	c, cluster, err := p.connect(ctx)
+	if c == nil {
 		return err
 	}
-	defer p.leave(life, s)
+	running.Go(func() { c.run(life) })
+	c.tracker.WaitProbed(ctx)
+	p.config.Metrics.Follow(c.proxy, c.manager.All)
+	s := &parts{core: c, api: api.New(api.Config{
+		Control: c.manager, Logs: c.logs, Credentials: p.config.Credentials, Standalone: p.config.Standalone,
+		Orchestrator: cluster.Orchestrator, Release: p.config.Release, Commit: p.config.Commit, Ready: p.ready, Logger: p.config.Logger,
+	})}
 	p.serving.Store(s)
 	if err := listen(); err != nil {
 		return err
 	}
 	p.unready.Store(nil)
-	p.config.Logger.Info("ready", "port", p.server.Port(), "functions", len(s.control.All()), "release", p.config.Release)
+	p.config.Logger.Info("ready", "port", p.server.Port(), "functions", len(s.manager.All()), "release", p.config.Release)
 
 	var failure error
 	select {
@@ -142,7 +160,7 @@ func (p *Provider) Run(ctx context.Context) error {
 func (p *Provider) leave(ctx context.Context, s *parts) {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	if err := s.control.Peers.Leave(ctx); err != nil {
+	if err := s.peers.Leave(ctx); err != nil {
 		p.config.Logger.Warn("other providers will wait for this one's lease to end", "error", err)
 	}
 }
@@ -154,14 +172,14 @@ func (p *Provider) ready() error {
 	return nil
 }
 
-// whenLoaded answers 503 until there is something to serve from.
+// whenLoaded answers 503 until there is something to serve from. The cause may name addresses, and anyone can ask here.
 func (p *Provider) whenLoaded(serve func(*parts, *fasthttp.RequestCtx)) fasthttp.RequestHandler {
 	return func(c *fasthttp.RequestCtx) {
 		if s := p.serving.Load(); s != nil {
 			serve(s, c)
 			return
 		}
-		c.Error(fmt.Sprintf("the provider is not ready: %v\n", p.ready()), fasthttp.StatusServiceUnavailable)
+		c.Error("the provider is not ready: it has not read the cluster yet; its log and `faas-caravan health` say why\n", fasthttp.StatusServiceUnavailable)
 		c.Response.Header.Set("Retry-After", "1")
 		c.SetConnectionClose()
 	}

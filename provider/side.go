@@ -33,7 +33,7 @@ func (p *Provider) listenBeside() (io.Closer, error) {
 	})
 	routes.HandleFunc("GET "+peers.Prefix, func(w http.ResponseWriter, r *http.Request) {
 		if s := p.serving.Load(); s != nil {
-			s.control.Peers.ServeHTTP(w, r)
+			s.peerHandler.ServeHTTP(w, r)
 		} else {
 			http.Error(w, "the provider is starting", http.StatusServiceUnavailable)
 		}

@@ -7,13 +7,11 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
-	"github.com/faas-caravan/faas-caravan/provider/control"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
-	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
 const (
@@ -21,52 +19,39 @@ const (
 	loadTimeout    = time.Minute
 )
 
-// start returns nothing if ctx ends before the cluster has been read.
-func (p *Provider) start(ctx context.Context, run func(*control.Control)) (*parts, error) {
-	config := p.config
+// connect returns a core that has read the cluster, or nothing if ctx ends first.
+func (p *Provider) connect(ctx context.Context) (*core, orchestrators.Cluster, error) {
 	var cluster orchestrators.Cluster
+	var address netip.Addr
 	err := p.keepTrying(ctx, connectTimeout, func(ctx context.Context) (err error) {
-		cluster, err = config.Driver.Connect(ctx)
+		if cluster, err = p.config.Driver.Connect(ctx); err == nil {
+			address, err = ownAddress(p.config.AdvertiseAddress, cluster)
+		}
 		return err
 	})
 	if err != nil || ctx.Err() != nil {
-		return nil, err
+		return nil, cluster, err
 	}
 	for _, notice := range cluster.Notices {
-		config.Logger.Warn(notice)
-	}
-	address, err := advertised(config.AdvertiseAddress, cluster.Neighbour)
-	if err != nil {
-		return nil, err
+		p.config.Logger.Warn(notice)
 	}
 
-	c := control.New(control.Config{
-		Driver: config.Driver, Cluster: cluster, Images: config.Images,
-		CallLimit: config.Server.WriteTimeout, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit,
-		Network: config.Network, Dial: p.dial, PeerAddr: netip.AddrPortFrom(address, uint16(config.MetricsPort)),
-		PeerTransport: &http.Transport{
+	dial := func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+		return p.config.Network.Dial(ctx, addr)
+	}
+	c := newCore(p.config, cluster, reach{
+		dial: dial, peerAddr: netip.AddrPortFrom(address, uint16(p.config.MetricsPort)),
+		peers: &http.Transport{
 			IdleConnTimeout: sideIdleTimeout / 2,
 			DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
-				return p.dial(ctx, netip.MustParseAddrPort(addr))
+				return dial(ctx, netip.MustParseAddrPort(addr))
 			},
 		},
-		RolloutEnded: config.Metrics.RolloutEnded, Logger: config.Logger,
 	})
-	run(c)
-	if err := p.keepTrying(ctx, loadTimeout, c.Load); err != nil || ctx.Err() != nil {
-		return nil, err
+	if err := p.keepTrying(ctx, loadTimeout, c.load); err != nil || ctx.Err() != nil {
+		return nil, cluster, err
 	}
-	config.Metrics.Follow(c.Proxy, c.All)
-	s := &parts{control: c, logs: logs.New(config.Driver, c, config.Logger)}
-	s.api = api.New(api.Config{
-		Control: c, Logs: s.logs, Credentials: config.Credentials, Standalone: config.Standalone,
-		Orchestrator: cluster.Orchestrator, Release: config.Release, Commit: config.Commit, Ready: p.ready, Logger: config.Logger,
-	})
-	return s, nil
-}
-
-func (p *Provider) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-	return p.config.Network.Dial(ctx, addr)
+	return c, cluster, nil
 }
 
 // keepTrying returns an error only if trying again cannot help.
@@ -85,15 +70,26 @@ func (p *Provider) keepTrying(ctx context.Context, limit time.Duration, attempt 
 	return nil
 }
 
-// advertised returns the address that other providers can reach. Connecting a UDP socket sends nothing.
-func advertised(setting, neighbour netip.Addr) (netip.Addr, error) {
-	if setting.IsValid() {
+// ownAddress returns where other providers reach this one. It fails if this one is not on the replicas' network.
+func ownAddress(setting netip.Addr, cluster orchestrators.Cluster) (netip.Addr, error) {
+	subnets := cluster.Network.Subnets
+	if setting.IsValid() && len(subnets) == 0 {
 		return setting, nil
 	}
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(neighbour, 1)))
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("there is no route to the replicas' network (%w): run the provider on that network", err)
+	// Connecting a UDP socket sends nothing.
+	var own netip.Addr
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(cluster.Neighbour, 1)))
+	if err == nil {
+		defer conn.Close()
+		own = conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
 	}
-	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
+	switch {
+	case len(subnets) > 0 && !slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Contains(own) }):
+		return own, fmt.Errorf("the provider is not on the functions' network %s: attach it, or correct the setting network", cluster.Network.Name)
+	case err != nil:
+		return own, fmt.Errorf("there is no route to the replicas' network (%w): run the provider on that network", err)
+	case setting.IsValid():
+		return setting, nil
+	}
+	return own, nil
 }

@@ -73,7 +73,8 @@ func (s *serve) Run(ctx context.Context) error {
 		},
 		MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
-		Images: images.New(s.images()), HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
+		Images: images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials),
+		HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
 		ShutdownTimeout: time.Duration(cmp.Or(s.ShutdownTimeout, s.HoldTimeout+s.WriteTimeout)),
 	})
 	if err != nil {

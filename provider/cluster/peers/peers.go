@@ -5,10 +5,10 @@ package peers
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,9 +20,6 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 )
 
-// recordName is the busy record's key without its table's kind.
-var _, recordName, _ = strings.Cut(string(orchestrators.BusyRecord), "-")
-
 const (
 	beatInterval = 2500 * time.Millisecond
 	// A lease is counted in our own renewals rather than by a clock, so neither
@@ -32,10 +29,11 @@ const (
 
 // Config is what a provider needs to take part.
 type Config struct {
+	// ID is this provider's among the members.
+	ID    string
 	Table *store.Table[record.Providers]
-	// Addr is where the other providers reach this one's ServeHTTP.
+	// Addr is where the other providers reach this one's Handler.
 	Addr      netip.AddrPort
-	Local     Local
 	Transport http.RoundTripper
 	Logger    hclog.Logger
 }
@@ -43,18 +41,19 @@ type Config struct {
 // Peers is this provider's membership.
 type Peers struct {
 	config  Config
-	id      string
-	changed pace.Signal
+	changed *pace.Set[string]
 
-	mu      sync.Mutex
-	reports map[string]heard
+	mu sync.Mutex
+	// lastGood is the providers' record as last opened. It stands in for one that is damaged or deleted.
+	lastGood *record.Providers
+	// incompleteUntil is when every running provider will have put itself back in a record that was lost.
+	incompleteUntil time.Time
+	reports         map[string]report
 }
 
 // New returns a provider that has not joined.
 func New(config Config) *Peers {
-	p := &Peers{config: config, id: rand.Text()[:12], changed: pace.NewSignal(), reports: map[string]heard{}}
-	config.Table.OnChange(func(string, store.Entry[record.Providers]) { p.changed.Raise() })
-	return p
+	return &Peers{config: config, changed: config.Table.Subscribe(), reports: map[string]report{}}
 }
 
 // Join must succeed before the provider reads a function's record and routes
@@ -65,7 +64,7 @@ func (p *Peers) Join(ctx context.Context) error {
 
 // Leave tells the others not to wait for this provider, which must have no call left.
 func (p *Peers) Leave(ctx context.Context) error {
-	return p.config.Table.Update(ctx, recordName, func(current *record.Providers) (*record.Providers, error) {
+	return p.config.Table.Update(ctx, store.MembersName, func(current *record.Providers) (*record.Providers, error) {
 		if current == nil {
 			return nil, nil
 		}
@@ -78,21 +77,18 @@ func (p *Peers) Leave(ctx context.Context) error {
 }
 
 // Alone reports whether no other provider is running.
-func (p *Peers) Alone() bool {
-	_, others := p.others()
-	return len(others) == 0
-}
+func (p *Peers) Alone() bool { return len(p.others()) == 0 && !p.incomplete() }
 
 // Youngest reports whether this provider joined last. Where settings differ, as in an upgrade, its own count.
 func (p *Peers) Youngest() bool {
-	current := p.config.Table.Cached(recordName).Value
-	return current == nil || len(current.Members) == 0 || p.isSelf(current.Members[len(current.Members)-1])
+	members := p.members().Members
+	return len(members) == 0 || p.isSelf(members[len(members)-1])
 }
 
 // Reread catches up with who has joined and left.
 func (p *Peers) Reread(ctx context.Context) error {
-	_, err := p.config.Table.Read(ctx, recordName)
-	return err
+	e, err := p.config.Table.Read(ctx, store.MembersName)
+	return errors.Join(err, e.Err)
 }
 
 // Run renews the lease and follows the others' load until ctx ends. A provider that is alone does neither.
@@ -103,8 +99,9 @@ func (p *Peers) Run(ctx context.Context) {
 
 	leases := map[record.Member]int{}
 	for ctx.Err() == nil {
-		if current := p.config.Table.Cached(recordName).Value; current != nil && len(current.Members) == 1 && p.isSelf(current.Members[0]) {
-			p.changed.Wait(ctx, pace.Forever)
+		current := p.config.Table.Cached(store.MembersName).Value
+		if current != nil && len(current.Members) == 1 && p.isSelf(current.Members[0]) && current.Members[0].Reads == record.Readable {
+			p.changed.Added.Wait(ctx, pace.Forever)
 			continue
 		}
 		p.beat(ctx, leases)
@@ -112,7 +109,7 @@ func (p *Peers) Run(ctx context.Context) {
 	}
 }
 
-// beat renews our lease. leases counts the renewals over which each member's entry has stayed the same.
+// beat renews our lease. leases counts the renewals over which each member has not renewed its own.
 func (p *Peers) beat(ctx context.Context, leases map[record.Member]int) {
 	ctx, cancel := context.WithTimeout(ctx, beatInterval)
 	defer cancel()
@@ -122,7 +119,7 @@ func (p *Peers) beat(ctx context.Context, leases map[record.Member]int) {
 		p.config.Logger.Debug("cannot renew the provider's lease", "error", err)
 		return
 	}
-	_, others := p.others()
+	others := p.others()
 	for member := range leases {
 		if !slices.Contains(others, member) {
 			delete(leases, member)
@@ -133,18 +130,19 @@ func (p *Peers) beat(ctx context.Context, leases map[record.Member]int) {
 	}
 }
 
+// renew stores this provider's entry, and drops the members that are gone.
 func (p *Peers) renew(ctx context.Context, gone func(record.Member) bool) error {
 	var dropped []record.Member
-	err := p.config.Table.Update(ctx, recordName, func(current *record.Providers) (*record.Providers, error) {
+	err := p.config.Table.Update(ctx, store.MembersName, func(current *record.Providers) (*record.Providers, error) {
 		if current == nil {
-			current = &record.Providers{Key: rand.Text()}
+			current = p.replacement()
 		}
 		next := &record.Providers{Key: current.Key}
 		dropped = nil
 		for _, member := range current.Members {
 			switch {
 			case p.isSelf(member):
-				member.Beat++
+				member.Beat, member.Reads = member.Beat+1, record.Readable
 			case gone(member):
 				dropped = append(dropped, member)
 				continue
@@ -152,32 +150,82 @@ func (p *Peers) renew(ctx context.Context, gone func(record.Member) bool) error 
 			next.Members = append(next.Members, member)
 		}
 		if !slices.ContainsFunc(next.Members, p.isSelf) {
-			next.Members = append(next.Members, record.Member{ID: p.id, Addr: p.config.Addr})
+			next.Members = append(next.Members, record.Member{ID: p.config.ID, Addr: p.config.Addr, Reads: record.Readable})
 		}
 		return next, nil
 	})
+	if errors.Is(err, record.ErrDamaged) {
+		return p.repair(ctx)
+	}
 	if err != nil {
 		return err
 	}
+	p.members()
 	for _, member := range dropped {
 		p.config.Logger.Info("another provider has gone", "address", member.Addr)
 	}
 	return nil
 }
 
-func (p *Peers) isSelf(m record.Member) bool { return m.ID == p.id }
-
-// others returns the shared key and every member but this one.
-func (p *Peers) others() (string, []record.Member) {
-	current := p.config.Table.Cached(recordName).Value
-	if current == nil {
-		return "", nil
+// repair writes over a damaged providers' record. All that it held, the running providers know.
+func (p *Peers) repair(ctx context.Context) error {
+	damaged := p.config.Table.Cached(store.MembersName)
+	if !errors.Is(damaged.Err, record.ErrDamaged) {
+		return orchestrators.Errorf(orchestrators.ErrConflict, "the providers' record changed meanwhile")
 	}
+	p.mu.Lock()
+	p.incompleteUntil = time.Now().Add(leaseBeats * beatInterval)
+	p.mu.Unlock()
+	next := p.replacement()
+	if !slices.ContainsFunc(next.Members, p.isSelf) {
+		next.Members = append(next.Members, record.Member{ID: p.config.ID, Addr: p.config.Addr, Reads: record.Readable})
+	}
+	if err := p.config.Table.Swap(ctx, store.MembersName, damaged.Version, next); err != nil {
+		return err
+	}
+	p.config.Logger.Warn("wrote the providers' record anew, since it was damaged")
+	return nil
+}
+
+// replacement returns what to store where there is no usable record: the last good one, if there was any.
+func (p *Peers) replacement() *record.Providers {
+	last := p.members()
+	if last.Key == "" {
+		last.Key = rand.Text()
+	}
+	last.Members = slices.Clone(last.Members)
+	return &last
+}
+
+// incomplete reports whether a running provider may be missing from the record.
+func (p *Peers) incomplete() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Now().Before(p.incompleteUntil)
+}
+
+func (p *Peers) isSelf(m record.Member) bool { return m.ID == p.config.ID }
+
+// members returns the providers' record, which is empty before the first has been read.
+func (p *Peers) members() record.Providers {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if current := p.config.Table.Cached(store.MembersName).Value; current != nil {
+		p.lastGood = current
+	}
+	if p.lastGood == nil {
+		return record.Providers{}
+	}
+	return *p.lastGood
+}
+
+// others returns every member but this one.
+func (p *Peers) others() []record.Member {
 	var others []record.Member
-	for _, member := range current.Members {
+	for _, member := range p.members().Members {
 		if !p.isSelf(member) {
 			others = append(others, member)
 		}
 	}
-	return current.Key, others
+	return others
 }

@@ -10,29 +10,22 @@ import (
 	"strconv"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
 )
 
-// Prefix begins the paths that ServeHTTP answers.
+// Prefix begins the paths that Handler answers.
 const Prefix = "/peer/"
 
+// Providers of different releases ask each other these.
 const (
-	loadPath = Prefix + "load"
-	busyPath = Prefix + "busy"
+	loadPath      = Prefix + "load"
+	undrainedPath = Prefix + "busy"
 )
-
-// Loads is a provider's load on each function that it has had a call for.
-type Loads map[orchestrators.Owner]scaling.Load
-
-type answer interface {
-	Loads | []orchestrators.WorkloadID
-}
 
 // Local is what this provider tells the others.
 type Local interface {
 	Loads() Loads
-	// Busy first catches up with that version of the function's record.
-	Busy(ctx context.Context, owner orchestrators.Owner, version orchestrators.Version) ([]orchestrators.WorkloadID, error)
+	// Undrained first catches up with that version of the function's record.
+	Undrained(ctx context.Context, owner orchestrators.Owner, version orchestrators.Version) ([]orchestrators.WorkloadID, error)
 }
 
 // credential opens only that member, so whoever takes over its address learns nothing of use.
@@ -42,29 +35,29 @@ func credential(key, memberID string) string {
 	return "Bearer " + hex.EncodeToString(mac.Sum(nil))
 }
 
-// ServeHTTP answers the other providers.
-func (p *Peers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	key, _ := p.others()
-	if key == "" || !hmac.Equal([]byte(r.Header.Get("Authorization")), []byte(credential(key, p.id))) {
-		http.Error(w, "only this installation's providers may ask", http.StatusUnauthorized)
-		return
-	}
-	switch r.URL.Path {
-	case loadPath:
-		_ = json.NewEncoder(w).Encode(p.config.Local.Loads())
-	case busyPath:
+// Handler answers the other providers from local.
+func (p *Peers) Handler(local Local) http.Handler {
+	routes := http.NewServeMux()
+	routes.HandleFunc(loadPath, func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(local.Loads()) })
+	routes.HandleFunc(undrainedPath, func(w http.ResponseWriter, r *http.Request) {
 		version, err := strconv.ParseUint(r.FormValue("version"), 10, 64)
 		if err != nil {
 			http.Error(w, "version must be a number", http.StatusBadRequest)
 			return
 		}
-		busy, err := p.config.Local.Busy(r.Context(), orchestrators.Owner(r.FormValue("owner")), orchestrators.Version(version))
+		undrained, err := local.Undrained(r.Context(), orchestrators.Owner(r.FormValue("owner")), orchestrators.Version(version))
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
-		_ = json.NewEncoder(w).Encode(busy)
-	default:
-		http.NotFound(w, r)
-	}
+		_ = json.NewEncoder(w).Encode(undrained)
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		key := p.members().Key
+		if key == "" || !hmac.Equal([]byte(r.Header.Get("Authorization")), []byte(credential(key, p.config.ID))) {
+			http.Error(w, "only this installation's providers may ask", http.StatusUnauthorized)
+			return
+		}
+		routes.ServeHTTP(w, r)
+	})
 }

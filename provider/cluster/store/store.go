@@ -15,6 +15,9 @@ import (
 
 const parallelReads = 8
 
+// MembersName is the name of the one record in Store.Providers.
+var _, MembersName, _ = strings.Cut(string(orchestrators.BusyRecord), "-")
+
 // Store is every record, by kind.
 type Store struct {
 	Functions  *Table[record.Function]
@@ -22,6 +25,8 @@ type Store struct {
 	Namespaces *Table[record.Namespace]
 	Providers  *Table[record.Providers]
 
+	// self is this provider among the members.
+	self    string
 	records orchestrators.Records
 	tables  map[string]untyped
 }
@@ -34,9 +39,9 @@ type untyped interface {
 	remember(name string, r orchestrators.Record)
 }
 
-// New returns an empty store.
-func New(records orchestrators.Records, logger hclog.Logger) *Store {
-	s := &Store{records: records, tables: map[string]untyped{}}
+// New returns an empty store for the provider with that member ID.
+func New(records orchestrators.Records, self string, logger hclog.Logger) *Store {
+	s := &Store{self: self, records: records, tables: map[string]untyped{}}
 	s.Functions = newTable[record.Function](s, "function", logger)
 	s.Secrets = newTable[record.Secret](s, "secret", logger)
 	s.Namespaces = newTable[record.Namespace](s, "space", logger)

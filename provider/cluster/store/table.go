@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 )
 
@@ -26,14 +27,14 @@ type Entry[T record.Value] struct {
 
 // Table is the records of one kind.
 type Table[T record.Value] struct {
-	records  orchestrators.Records
-	kind     string
-	logger   hclog.Logger
-	onChange func(name string, e Entry[T])
+	store       *Store
+	kind        string
+	logger      hclog.Logger
+	subscribers []*pace.Set[string]
 
-	// A name's turn is held from asking the orchestrator until the answer is
-	// remembered, so the copy never goes back in time. Names share turns.
-	turns [256]chan struct{}
+	// A name's lock is held from asking the orchestrator until the answer is
+	// remembered, so the copy never goes back in time. Names share locks.
+	locks [256]chan struct{}
 	seed  maphash.Seed
 
 	mu      sync.RWMutex
@@ -42,28 +43,31 @@ type Table[T record.Value] struct {
 
 func newTable[T record.Value](s *Store, kind string, logger hclog.Logger) *Table[T] {
 	t := &Table[T]{
-		records: s.records, kind: kind, logger: logger, onChange: func(string, Entry[T]) {},
+		store: s, kind: kind, logger: logger,
 		seed: maphash.MakeSeed(), entries: map[string]Entry[T]{},
 	}
-	for i := range t.turns {
-		t.turns[i] = make(chan struct{}, 1)
+	for i := range t.locks {
+		t.locks[i] = make(chan struct{}, 1)
 	}
 	s.tables[kind] = t
 	return t
 }
 
-// OnChange sets what is told of each change, in order, before the read or
-// write that found it returns. Call it before the store is loaded.
-func (t *Table[T]) OnChange(listener func(name string, e Entry[T])) { t.onChange = listener }
+// Subscribe relocks a set that gets the name of each record that changes. Call it before the store is loaded.
+func (t *Table[T]) Subscribe() *pace.Set[string] {
+	changed := pace.NewSet[string]()
+	t.subscribers = append(t.subscribers, changed)
+	return changed
+}
 
-// Cached returns the copy in memory.
+// Cached relocks the copy in memory.
 func (t *Table[T]) Cached(name string) Entry[T] {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.entries[name]
 }
 
-// All returns the copy of every record.
+// All relocks the copy of every record.
 func (t *Table[T]) All() []Entry[T] {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -72,7 +76,7 @@ func (t *Table[T]) All() []Entry[T] {
 
 // Read asks the orchestrator.
 func (t *Table[T]) Read(ctx context.Context, name string) (e Entry[T], err error) {
-	err = t.inTurn(ctx, name, func() error {
+	err = t.withLock(ctx, name, func() error {
 		e, err = t.read(ctx, name)
 		return err
 	})
@@ -81,7 +85,7 @@ func (t *Table[T]) Read(ctx context.Context, name string) (e Entry[T], err error
 
 // Swap stores value, or deletes the record if it is nil, provided that the record is still at version.
 func (t *Table[T]) Swap(ctx context.Context, name string, version orchestrators.Version, value *T) error {
-	return t.inTurn(ctx, name, func() error {
+	return t.withLock(ctx, name, func() error {
 		err := t.write(ctx, name, version, value)
 		if errors.Is(err, orchestrators.ErrConflict) {
 			_, readErr := t.read(ctx, name)
@@ -91,11 +95,11 @@ func (t *Table[T]) Swap(ctx context.Context, name string, version orchestrators.
 	})
 }
 
-// Update stores what change returns for the current value. Nil stands for no
+// Update stores what change relocks for the current value. Nil stands for no
 // record both ways, and returning the argument stores nothing. change may be
 // called more than once.
 func (t *Table[T]) Update(ctx context.Context, name string, change func(current *T) (*T, error)) error {
-	return t.inTurn(ctx, name, func() error {
+	return t.withLock(ctx, name, func() error {
 		e := t.Cached(name)
 		for fresh := false; ; fresh = true {
 			next, err := e.Value, e.Err
@@ -122,14 +126,14 @@ func (t *Table[T]) Update(ctx context.Context, name string, change func(current 
 	})
 }
 
-func (t *Table[T]) inTurn(ctx context.Context, name string, work func() error) error {
-	turn := t.turns[maphash.String(t.seed, name)%uint64(len(t.turns))]
+func (t *Table[T]) withLock(ctx context.Context, name string, work func() error) error {
+	lock := t.locks[maphash.String(t.seed, name)%uint64(len(t.locks))]
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
 		return work()
 	case <-ctx.Done():
-		return orchestrators.Errorf(orchestrators.ErrUnavailable, "the orchestrator is not answering: %w", ctx.Err())
+		return orchestrators.NoAnswer(ctx.Err())
 	}
 }
 
@@ -138,7 +142,7 @@ func (t *Table[T]) key(name string) orchestrators.RecordKey {
 }
 
 func (t *Table[T]) read(ctx context.Context, name string) (Entry[T], error) {
-	r, err := t.records.GetRecord(ctx, t.key(name))
+	r, err := t.store.records.GetRecord(ctx, t.key(name))
 	if errors.Is(err, orchestrators.ErrNotFound) {
 		r, err = orchestrators.Record{}, nil
 	}
@@ -151,11 +155,14 @@ func (t *Table[T]) read(ctx context.Context, name string) (Entry[T], error) {
 
 func (t *Table[T]) write(ctx context.Context, name string, version orchestrators.Version, value *T) error {
 	if value == nil {
-		if err := t.records.DeleteRecord(ctx, t.key(name), version); err != nil {
+		if err := t.store.records.DeleteRecord(ctx, t.key(name), version); err != nil {
 			return err
 		}
 		t.set(name, Entry[T]{})
 		return nil
+	}
+	if err := t.checkFormat(ctx, name, value); err != nil {
+		return err
 	}
 	data, err := record.Encode(value)
 	if err != nil {
@@ -164,7 +171,7 @@ func (t *Table[T]) write(ctx context.Context, name string, version orchestrators
 	if len(data) > orchestrators.MaxRecordBytes {
 		return orchestrators.Invalid("the record would take %d bytes, and the limit is %d", len(data), orchestrators.MaxRecordBytes)
 	}
-	stored, err := t.records.PutRecord(ctx, orchestrators.Record{Key: t.key(name), Version: version, Data: data})
+	stored, err := t.store.records.PutRecord(ctx, orchestrators.Record{Key: t.key(name), Version: version, Data: data})
 	if err != nil {
 		return err
 	}
@@ -199,7 +206,9 @@ func (t *Table[T]) set(name string, e Entry[T]) {
 		t.entries[name] = e
 	}
 	t.mu.Unlock()
-	t.onChange(name, e)
+	for _, changed := range t.subscribers {
+		changed.Add(name)
+	}
 }
 
 func (t *Table[T]) version(name string) orchestrators.Version { return t.Cached(name).Version }

@@ -1,149 +1,123 @@
-// Package view holds what exists and what is available: each function's record,
-// its workloads as last read, and what the probes found. One set of available
-// replicas feeds both routing and status.
+// Package view derives what is available from what is known of a function: its
+// record, its workloads and the probes' verdicts. It starts nothing and asks nothing.
+// One set of available replicas feeds both routing and status.
 package view
 
 import (
-	"context"
-	"maps"
-	"slices"
-	"sync"
-	"sync/atomic"
+	"cmp"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/faas-caravan/faas-caravan/orchestrators"
-	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
-	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 )
 
-// Config is what a View reads from and writes to.
-type Config struct {
-	Driver  orchestrators.Driver
-	Cluster orchestrators.Cluster
-	Store   *store.Store
-	Proxy   *proxy.Proxy
-	Dial    probe.Dial
-	Logger  hclog.Logger
-	// Go runs a task until the provider stops.
-	Go func(task func(context.Context))
-	// Tend is run by Go for each function. It returns when Forget succeeds.
-	Tend func(context.Context, *Function)
+// Facts is what is known of one function.
+type Facts struct {
+	Now time.Time
+	// Record is the last that could be opened, or nil. RecordErr says why a later one could not.
+	Record    *record.Function
+	RecordErr error
+	Workloads []orchestrators.Workload
+	// Verdicts has an entry for each replica that is being probed.
+	Verdicts map[orchestrators.ReplicaID]probe.Verdict
+	// RestartsUnhealthy is the platform's.
+	RestartsUnhealthy bool
+	// Obstacle keeps the function's loop from going on.
+	Obstacle rollout.Reason
 }
 
-// View is every function of the installation.
+// View is what follows from the facts. Nothing in it may be changed.
 type View struct {
-	config Config
-	// tickets order reads of workloads among themselves and against records.
-	tickets atomic.Uint64
-	// inTouchSince is when the current watch began.
-	inTouchSince atomic.Pointer[time.Time]
-
-	dirtyOwners  *dirtySet[orchestrators.Owner]
-	dirtyRecords *dirtySet[orchestrators.RecordKey]
-	dirtyAll     *dirtySet[struct{}]
-
-	mu        sync.RWMutex
-	functions map[orchestrators.Owner]*Function
+	Facts
+	Observed map[orchestrators.WorkloadID]rollout.Observed
+	// Available are the replicas that take calls.
+	Available []Replica
+	// Cause says why there are fewer of them than there should be.
+	Cause rollout.Reason
 }
 
-// New returns an empty view that follows the store's functions.
-func New(config Config) *View {
-	v := &View{
-		config:       config,
-		dirtyOwners:  newDirtySet[orchestrators.Owner](),
-		dirtyRecords: newDirtySet[orchestrators.RecordKey](),
-		dirtyAll:     newDirtySet[struct{}](),
-		functions:    map[orchestrators.Owner]*Function{},
+// Replica is one that is available.
+type Replica struct {
+	orchestrators.Replica
+	Workload orchestrators.WorkloadID
+	Revision *record.Revision
+}
+
+// Of returns the view that follows from the facts.
+func Of(facts Facts) *View {
+	v := &View{Facts: facts, Observed: make(map[orchestrators.WorkloadID]rollout.Observed, len(facts.Workloads))}
+	for _, seen := range facts.Workloads {
+		observed := rollout.Observed{Workload: seen}
+		if wanted := v.Wanted(seen.ID); wanted != nil && !wanted.Dismissed() {
+			v.addVerdicts(&observed, wanted)
+		}
+		v.Observed[seen.ID] = observed
 	}
-	v.inTouchSince.Store(new(time.Now()))
-	config.Store.Functions.OnChange(func(name string, e store.Entry[record.Function]) {
-		v.with(orchestrators.Owner(name), func(f *Function) { f.setRecord(e) })
-	})
+	if v.Record.Live() {
+		v.Cause = cmp.Or(facts.Obstacle, v.cause())
+	}
 	return v
 }
 
-// Function returns nil for an owner with neither record nor workload.
-func (v *View) Function(owner orchestrators.Owner) *Function {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return v.functions[owner]
-}
-
-// Functions returns them all.
-func (v *View) Functions() []*Function {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return slices.Collect(maps.Values(v.functions))
-}
-
-// InTouchSince returns when the orchestrator was last regained.
-func (v *View) InTouchSince() time.Time { return *v.inTouchSince.Load() }
-
-// Forget drops f if nothing is left of it, and reports whether it did.
-func (v *View) Forget(f *Function) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.entry.Version == 0 && len(f.workloads) == 0 {
-		f.forgotten = true
-		delete(v.functions, f.Owner)
+// Wanted returns the record's entry for a workload, or nil.
+func (f *Facts) Wanted(id orchestrators.WorkloadID) *record.Workload {
+	if f.Record == nil {
+		return nil
 	}
-	return f.forgotten
+	return f.Record.Workload(id)
 }
 
-// with calls change on the owner's function, made if need be, under its lock.
-func (v *View) with(owner orchestrators.Owner, change func(*Function)) {
-	for done := false; !done; {
-		v.mu.Lock()
-		f, known := v.functions[owner]
-		if !known {
-			f = newFunction(v, owner)
-			v.functions[owner] = f
+// Probed reports whether every running replica has been probed.
+func (f *Facts) Probed() bool {
+	for _, verdict := range f.Verdicts {
+		if !verdict.Probed {
+			return false
 		}
-		v.mu.Unlock()
+	}
+	return true
+}
 
-		f.mu.Lock()
-		if done = !f.forgotten; done {
-			change(f)
+func (v *View) addVerdicts(observed *rollout.Observed, wanted *record.Workload) {
+	revision := v.Record.Revision(wanted.Revision)
+	observed.Ready = map[orchestrators.ReplicaID]bool{}
+	for _, replica := range observed.Replicas {
+		verdict, probed := v.Verdicts[replica.ID]
+		if verdict.Ready {
+			observed.Ready[replica.ID] = true
 		}
-		f.mu.Unlock()
-		if !known {
-			v.config.Go(func(ctx context.Context) { v.config.Tend(ctx, f) })
+		switch {
+		case !probed || wanted.Withdrawn(replica.ID):
+		case verdict.Ready:
+			v.Available = append(v.Available, Replica{replica, wanted.ID, revision})
+		default:
+			observed.Unready = cmp.Or(observed.Unready, verdict.Reason)
+			observed.Sick = observed.Sick || verdict.Sick && !v.platformRestarts(replica, revision)
 		}
 	}
 }
 
-// Read reads the workloads of these owners, or of all if none is named.
-func (v *View) Read(ctx context.Context, owners ...orchestrators.Owner) error {
-	ticket := v.tickets.Add(1)
-	workloads, err := v.config.Driver.ListWorkloads(ctx, owners...)
-	if err != nil {
-		return err
-	}
-	found := map[orchestrators.Owner][]orchestrators.Workload{}
-	if len(owners) == 0 {
-		for _, f := range v.Functions() {
-			found[f.Owner] = nil
-		}
-	}
-	for _, owner := range owners {
-		if v.Function(owner) != nil {
-			found[owner] = nil
-		}
-	}
-	for _, w := range workloads {
-		found[w.ID.Owner()] = append(found[w.ID.Owner()], w)
-	}
-	for owner, workloads := range found {
-		v.with(owner, func(f *Function) { f.setWorkloads(ticket, workloads) })
-	}
-	return nil
+// platformRestarts reports whether an unhealthy replica can be left to the
+// platform. One that restarts them still does nothing within the start grace.
+func (v *View) platformRestarts(replica orchestrators.Replica, revision *record.Revision) bool {
+	return v.RestartsUnhealthy && v.Now.Sub(cmp.Or(replica.StartedAt, replica.CreatedAt)) >= revision.StartGrace()
 }
 
-// Poll asks for f's workloads to be read soon, along with any others that are due.
-func (v *View) Poll(f *Function) { v.dirtyOwners.add(f.Owner) }
+// cause says why the target has fewer available replicas than it should.
+func (v *View) cause() rollout.Reason {
+	target := v.Record.Workload(v.Record.Target)
+	if target == nil {
+		return rollout.Plain(rollout.DescribeState(orchestrators.Starting))
+	}
+	revision := v.Record.Revision(target.Revision)
+	seen := v.Observed[target.ID]
+	reason := rollout.Explain(seen, revision)
+	if revision.Failure != "" && seen.LastFailure == nil && seen.Unready == "" {
+		reason.Detail = revision.Failure
+		if seen.Unplaced == nil {
+			reason.Kind = "its deploy failed"
+		}
+	}
+	return reason
+}

@@ -2,22 +2,23 @@ package rollout
 
 import (
 	"slices"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// move sets each count on its way: the others' down as the target can take
+// probeLag is how far one provider's probes may be behind another's.
+const probeLag = 3 * time.Second
+
+// moveCounts sets each count on its way: the others' down as the target can take
 // their place, and the target's up as far as the strategy allows.
-func (s *step) move() {
-	if !s.f.Live() {
-		for _, w := range s.others() {
-			s.lower(w, 0)
-		}
-		return
+func (s *step) moveCounts() {
+	if !s.rolling() || s.serving() == nil {
+		s.f.Replicas = s.f.InForce().Spec.Scaling.Bound(s.f.Replicas)
 	}
-	if target := s.target(); s.wanted() < target.Count && s.strands(target, s.wanted()) {
+	if s.mayStopAll(s.target(), s.wanted()) {
 		s.refresh("a lower count could stop every available replica")
 	}
 	s.makeRoom()
@@ -28,31 +29,42 @@ func (s *step) move() {
 		s.moveOther(w, uncovered)
 		uncovered = max(0, uncovered-s.available(w))
 	}
-	if goal := s.targetGoal(target); goal < target.Count {
-		if target.Draining() && !target.Drain.Committed && goal > target.Drain.To {
-			target.Drain = record.Drain{}
+	switch goal := s.targetGoal(target); {
+	case goal >= target.Count:
+		s.raise(target, goal)
+	case s.mayStopAll(target, goal):
+		s.raise(target, target.Count)
+	default:
+		if target.Phase == record.Draining && goal > target.Drain.To {
+			target.Enter(record.Active)
 		}
 		s.lower(target, goal)
-	} else {
-		s.raise(target, goal)
 	}
 }
 
 // moveOther keeps as much of w as the count needs and the target does not yet provide.
 func (s *step) moveOther(w *record.Workload, uncovered int) {
 	isServing := w.ID == s.f.Serving
-	// Best rather than what is available now: another provider's probes may be ahead of ours.
-	needed := s.f.Replicas - s.f.Rollout.Best
+	needed := s.f.Replicas - s.covered()
 	switch least := s.leastCount(w, uncovered); {
 	case w.Dismissed() || s.recreates(w) || !isServing && s.available(w) == 0:
 		s.lower(w, 0)
-	case w.Capped && w.Cap < w.Count:
-		s.lower(w, w.Cap)
-	case isServing && !w.Capped && (w.Draining() && w.Drain.To < needed || !w.Draining() && least == w.Count):
+	case w.Cap != nil && *w.Cap < w.Count:
+		s.lower(w, *w.Cap)
+	case isServing && w.Cap == nil && (w.Shrinking() && w.Drain.To < needed || !w.Shrinking() && least == w.Count):
 		s.raise(w, max(w.Count, needed))
-	case least < w.Count || w.Draining():
+	case least < w.Count || w.Shrinking():
 		s.lower(w, least)
 	}
+}
+
+// covered counts the target's available replicas, with those that another provider has only just found ready.
+func (s *step) covered() int {
+	available := s.available(s.target())
+	if s.Now.Sub(s.f.Rollout.ProgressAt) < probeLag {
+		return max(available, s.f.Rollout.Best)
+	}
+	return available
 }
 
 // leastCount returns the lowest count at which w is sure to still provide what is uncovered.
@@ -68,21 +80,21 @@ func (s *step) leastCount(w *record.Workload, uncovered int) int {
 
 func (s *step) targetGoal(target *record.Workload) int {
 	wanted := s.wanted()
-	inService, draining := 0, false
+	inService, shrinking := 0, false
 	for _, w := range s.others() {
-		if s.excludes(w) && (w.Count > 0 || w.Draining() || len(s.Workloads[w.ID].Replicas) > 0) {
+		if s.excludes(w) && (w.Count > 0 || w.Shrinking() || len(s.Workloads[w.ID].Replicas) > 0) {
 			return min(wanted, target.Count)
 		}
 		if !w.Dismissed() {
 			inService += min(w.Count, len(s.Workloads[w.ID].Ready))
-			draining = draining || w.Draining()
+			shrinking = shrinking || w.Shrinking()
 		}
 	}
 	if !s.rolling() {
 		return wanted
 	}
-	allowed := wanted + surge(s.f.Revision(target.Revision).Spec.Rollout, wanted) - inService
-	if !draining {
+	allowed := max(wanted, s.f.Replicas) + surge(s.revisionOf(target).Spec.Rollout, wanted) - inService
+	if !shrinking {
 		// Where the platform's choice of replica is unknown, the old count can only fall in larger steps.
 		allowed = max(allowed, s.available(target)+1)
 	}
@@ -101,32 +113,32 @@ func (s *step) excludes(w *record.Workload) bool {
 // recreates reports whether w must stop now for the target to start. The
 // serving workload waits until makeRoom has found that the target will fit.
 func (s *step) recreates(w *record.Workload) bool {
-	return s.excludes(w) && (w.ID != s.f.Serving || w.Capped || w.Count == 0)
+	return s.excludes(w) && (w.ID != s.f.Serving || w.Cap != nil || w.Count == 0)
 }
 
-// yielded reports whether w gave up replicas before the target could take their place.
-func (s *step) yielded(w *record.Workload) bool { return w.Capped || s.recreates(w) }
+// stopsFirst reports whether w gives up replicas before the target can take their place.
+func (s *step) stopsFirst(w *record.Workload) bool { return w.Cap != nil || s.recreates(w) }
 
 // survivors counts the replicas in rotation that are sure to outlast a lowering of w to count.
 func (s *step) survivors(w *record.Workload, count int) int {
 	if count == 0 {
 		return 0
 	}
-	victims, left := s.victims(w, count), 0
+	stopped, left := s.mayStop(w, count), 0
 	for id := range s.Workloads[w.ID].Ready {
-		if !w.Withdrawn(id) && !slices.Contains(victims, id) {
+		if !w.Withdrawn(id) && !slices.Contains(stopped, id) {
 			left++
 		}
 	}
 	return left
 }
 
-// strands reports whether lowering the serving workload would leave calls with no replica.
-func (s *step) strands(w *record.Workload, count int) bool {
-	return !s.rolling() && count > 0 && s.available(w) > 0 && s.survivors(w, count) == 0
+// mayStopAll reports whether lowering the serving workload could leave calls with no replica.
+func (s *step) mayStopAll(w *record.Workload, count int) bool {
+	return !s.rolling() && 0 < count && count < w.Count && s.available(w) > 0 && s.survivors(w, count) == 0
 }
 
-func (s *step) victims(w *record.Workload, count int) []orchestrators.ReplicaID {
+func (s *step) mayStop(w *record.Workload, count int) []orchestrators.ReplicaID {
 	seen, exists := s.Workloads[w.ID]
 	if !exists {
 		return nil

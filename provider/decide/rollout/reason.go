@@ -11,28 +11,39 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// Explain says, in an operator's words, why a workload lacks available replicas.
-func Explain(seen Observed, revision *record.Revision) string { return explain(seen, revision, nil) }
+// Reason says why a replica is not available.
+type Reason struct {
+	// Kind is for anyone who calls. Detail may name images, nodes and addresses, so it needs the login.
+	Kind, Detail string
+}
 
-func explain(seen Observed, revision *record.Revision, room []orchestrators.NodeRoom) string {
+// Plain returns a reason that has nothing to hide.
+func Plain(text string) Reason { return Reason{text, text} }
+
+// Explain says, in an operator's words, why a workload lacks available replicas.
+func Explain(seen Observed, revision *record.Revision) Reason { return explain(seen, revision, nil) }
+
+func explain(seen Observed, revision *record.Revision, room []orchestrators.NodeRoom) Reason {
 	has := func(state orchestrators.ReplicaState) bool {
 		return slices.ContainsFunc(seen.Replicas, func(r orchestrators.Replica) bool { return r.State == state })
 	}
 	switch {
+	case seen.OffNetwork:
+		return Plain("it is moving to another network")
 	case seen.LastFailure != nil && len(seen.Ready) == 0:
 		return describe(*seen.LastFailure, revision, room)
 	case seen.Unready != "":
-		return seen.Unready
+		return Plain(seen.Unready)
 	case seen.Unplaced != nil:
 		return describe(*seen.Unplaced, revision, room)
 	case seen.LastFailure != nil:
 		return describe(*seen.LastFailure, revision, room)
 	case has(orchestrators.Pulling):
-		return DescribeState(orchestrators.Pulling)
+		return Plain(DescribeState(orchestrators.Pulling))
 	case has(orchestrators.Starting) || has(orchestrators.Running):
-		return DescribeState(orchestrators.Starting)
+		return Plain(DescribeState(orchestrators.Starting))
 	}
-	return DescribeState(orchestrators.Pending)
+	return Plain(DescribeState(orchestrators.Pending))
 }
 
 // DescribeState says why a replica in this state is not available.
@@ -48,35 +59,47 @@ func DescribeState(state orchestrators.ReplicaState) string {
 	return "starting"
 }
 
-func describe(fault orchestrators.Fault, revision *record.Revision, room []orchestrators.NodeRoom) string {
+func describe(fault orchestrators.Fault, revision *record.Revision, room []orchestrators.NodeRoom) Reason {
 	s := revision.Spec
 	switch fault.Kind {
 	case orchestrators.ImageMissing:
-		return "image not found: " + s.Image
+		return Reason{"image not found", "image not found: " + s.Image}
 	case orchestrators.ImageDenied:
-		return "the registry denied access to " + s.Image + ": check its name and the login"
+		return Reason{"the registry denied access to the image", "the registry denied access to " + s.Image + ": check its name and the login"}
 	case orchestrators.PullFailed:
-		return "cannot pull " + s.Image + ": " + fault.Detail
+		return Reason{"cannot pull the image", "cannot pull " + s.Image + ": " + fault.Detail}
 	case orchestrators.Exited:
-		return fmt.Sprintf("exit code %d", fault.ExitCode)
+		return Plain(fmt.Sprintf("exit code %d", fault.ExitCode))
 	case orchestrators.OutOfMemory:
 		if s.Limits.MemoryBytes == 0 {
-			return "out of memory: set limits.memory"
+			return Plain("out of memory: set limits.memory")
 		}
-		return "out of memory at the limit of " + spec.FormatMemory(s.Limits.MemoryBytes)
+		return Plain("out of memory at the limit of " + spec.FormatMemory(s.Limits.MemoryBytes))
 	case orchestrators.Unhealthy:
-		return "it failed its health check"
+		return Plain("it failed its health check")
 	case orchestrators.NoRoom:
-		return "no node has " + shortage(s, room)
+		return Plain("no node has " + shortage(s, room))
 	case orchestrators.NoNode:
-		if len(s.Constraints) == 0 {
-			return "no node can take a replica"
-		}
-		return "no node matches " + strings.Join(s.Sent.Constraints, " and ")
+		return Reason{"no node matches", noNode(revision)}
 	case orchestrators.NoAddress:
-		return "the network has no address left"
+		return Plain("the network has no address left")
 	}
-	return fault.Detail
+	return Reason{"the orchestrator cannot start it", fault.Detail}
+}
+
+// noNode names all that a node must match, since no platform says which part failed.
+func noNode(revision *record.Revision) string {
+	var platforms, needs []string
+	for _, platform := range revision.Image.Platforms {
+		platforms = append(platforms, platform.OS+"/"+platform.Arch)
+	}
+	if len(revision.Spec.Constraints) > 0 {
+		needs = append(needs, "matches "+strings.Join(revision.Spec.Sent.Constraints, " and "))
+	}
+	if len(platforms) > 0 {
+		needs = append(needs, "runs "+strings.Join(platforms, " or "))
+	}
+	return "no node " + cmp.Or(strings.Join(needs, " and "), "can take a replica")
 }
 
 // shortage names what the spec reserves, leaving out what every node is known to have.

@@ -3,6 +3,7 @@
 package rollout
 
 import (
+	"slices"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -23,12 +24,14 @@ type Observed struct {
 // World is what a step knows besides the record. Workloads must have been read after the record.
 type World struct {
 	Now time.Time
-	// InTouchSince is when this provider last regained the orchestrator.
-	InTouchSince time.Time
-	Workloads    map[orchestrators.WorkloadID]Observed
-	// Inputs is what a new workload of the revision would be given.
-	Inputs func(*record.Revision) record.Inputs
-	// MayStop is the driver's.
+	// ConnectedSince is when this provider last regained the orchestrator.
+	ConnectedSince time.Time
+	// Youngest says that this provider's settings count, where providers differ.
+	Youngest  bool
+	Workloads map[orchestrators.WorkloadID]Observed
+	// Inputs is what a new workload would be given, for each revision that NeedsInputs names.
+	Inputs map[int]record.Inputs
+	// MayStop is the driver's, which asks nothing of the cluster.
 	MayStop func(orchestrators.Workload, int) []orchestrators.ReplicaID
 	// Drained holds the workloads whose withdrawn replicas have no call at any provider.
 	Drained map[orchestrators.WorkloadID]bool
@@ -37,8 +40,8 @@ type World struct {
 	RoomKnown bool
 	// Refused holds the reason for each workload that the platform will not make.
 	Refused map[orchestrators.WorkloadID]string
-	// Starved is for how long calls have been held with no replica available.
-	Starved time.Duration
+	// HeldFor is for how long calls have been held with no replica available.
+	HeldFor time.Duration
 	// HoldTimeout and CallLimit are the provider's settings.
 	HoldTimeout, CallLimit time.Duration
 }
@@ -68,6 +71,7 @@ type Scale struct {
 // Failure is why a rollout to Workload was given up.
 type Failure struct {
 	Workload orchestrators.WorkloadID
+	Revision int
 	Reason   string
 }
 
@@ -86,13 +90,17 @@ func Step(current *record.Function, world World) Plan {
 	if current != nil {
 		s.f = current.Clone()
 	}
-	s.settle()
+	s.catchUp()
 	if s.f.Live() {
 		s.chooseTarget()
-		s.judge()
+		s.completeOrFail()
+		s.moveCounts()
+	} else {
+		for _, w := range s.others() {
+			s.lower(w, 0)
+		}
 	}
-	s.move()
-	s.act()
+	s.listWrites()
 	if s.f.Live() || len(s.f.Workloads) > 0 {
 		s.plan.Function = s.f
 	}
@@ -114,16 +122,19 @@ func (s *step) available(w *record.Workload) int {
 func (s *step) countIn(w *record.Workload, states ...orchestrators.ReplicaState) int {
 	count := 0
 	for _, replica := range s.Workloads[w.ID].Replicas {
-		for _, state := range states {
-			if replica.State == state {
-				count++
-			}
+		if slices.Contains(states, replica.State) {
+			count++
 		}
 	}
 	return count
 }
 
 func (s *step) target() *record.Workload { return s.f.Workload(s.f.Target) }
+
+// serving returns nil until some workload has proved good.
+func (s *step) serving() *record.Workload { return s.f.Workload(s.f.Serving) }
+
+func (s *step) revisionOf(w *record.Workload) *record.Revision { return s.f.Revision(w.Revision) }
 
 // others returns every workload but the target, the serving one first.
 func (s *step) others() []*record.Workload {
@@ -143,10 +154,13 @@ func (s *step) others() []*record.Workload {
 // rolling reports whether the target has yet to prove itself.
 func (s *step) rolling() bool { return s.f.Target != s.f.Serving }
 
-// wanted is the target's final count. At zero, one replica proves a new target.
+// wanted is the target's final count, within its own revision's bounds. At zero, one replica proves a new target.
 func (s *step) wanted() int {
-	if s.rolling() && (s.f.Serving != "" || s.f.Newest().Failure == "") {
-		return max(s.f.Replicas, 1)
+	count := s.revisionOf(s.target()).Spec.Scaling.Bound(s.f.Replicas)
+	if s.rolling() && !s.firstDeployFailed() {
+		return max(count, 1)
 	}
-	return s.f.Replicas
+	return count
 }
+
+func (s *step) firstDeployFailed() bool { return s.serving() == nil && s.f.Phase() == record.Failed }

@@ -10,14 +10,14 @@ import (
 
 // NeedsRoom reports whether a step would use a measure of the target's room.
 func NeedsRoom(f *record.Function, workloads map[orchestrators.WorkloadID]Observed) bool {
-	if !f.Live() || f.Observed < f.Newest().Number {
+	if !f.Live() || f.Phase() == record.Accepted {
 		return false
 	}
 	s := step{f: f, World: World{Workloads: workloads}}
-	if serving := f.Workload(f.Serving); serving != nil && s.excludes(serving) && !s.recreates(serving) {
+	if serving := s.serving(); serving != nil && s.excludes(serving) && !s.recreates(serving) {
 		return true
 	}
-	undecided := s.rolling() && f.Newest().Failure == ""
+	undecided := s.rolling() && !s.firstDeployFailed()
 	return workloads[f.Target].Unplaced != nil && (undecided || len(s.others()) > 0)
 }
 
@@ -27,9 +27,9 @@ func (s *step) makeRoom() {
 	if !s.RoomKnown || s.plan.Started != "" {
 		return
 	}
-	if serving := s.f.Workload(s.f.Serving); serving != nil && s.excludes(serving) {
+	if serving := s.serving(); serving != nil && s.excludes(serving) {
 		if fitsWithout(s.Room, s.replicasOf(s.others())) {
-			serving.Capped, serving.Cap = true, 0
+			serving.Cap = new(0)
 		}
 		return
 	}
@@ -42,11 +42,11 @@ func (s *step) makeRoom() {
 	slices.Reverse(others)
 	for i, w := range others {
 		for count := w.Count - 1; count >= 0; count-- {
-			if fitsWithout(s.Room, slices.Concat(leaving, s.victims(w, count))) {
+			if fitsWithout(s.Room, slices.Concat(leaving, s.mayStop(w, count))) {
 				for _, whole := range others[:i] {
-					whole.Capped, whole.Cap = true, 0
+					whole.Cap = new(0)
 				}
-				w.Capped, w.Cap = true, count
+				w.Cap = &count
 				s.f.Rollout.FellBack = true
 				return
 			}
@@ -70,7 +70,7 @@ func (s *step) stuckForRoom() bool {
 		return false
 	}
 	for _, w := range s.others() {
-		if w.Draining() || s.countIn(w, orchestrators.Stopping) > 0 {
+		if w.Shrinking() || s.countIn(w, orchestrators.Stopping) > 0 {
 			return false
 		}
 		available += s.available(w)

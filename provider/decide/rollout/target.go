@@ -4,45 +4,72 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
+const (
+	// firstRetryWait follows a refresh that failed. It doubles with each further failure, maxDoublings times.
+	firstRetryWait = 30 * time.Second
+	maxDoublings   = 5
+)
+
+// NeedsInputs returns the revisions for which a step may make a workload.
+func NeedsInputs(f *record.Function) []*record.Revision {
+	if !f.Live() {
+		return nil
+	}
+	var revisions []*record.Revision
+	for i, r := range f.Revisions {
+		if target := f.Workload(f.Target); r.Number > f.Observed || r.Number == f.ServingRevision() || target != nil && r.Number == target.Revision {
+			revisions = append(revisions, &f.Revisions[i])
+		}
+	}
+	return revisions
+}
+
 // chooseTarget starts a rollout where the target is no longer what is wanted.
 func (s *step) chooseTarget() {
-	if newest := s.f.Newest(); s.f.Observed < newest.Number {
-		s.f.Observed = newest.Number
-		s.deploy(newest)
+	if s.f.Phase() == record.Accepted {
+		s.deploy(s.f.Newest())
 		return
 	}
 	target := s.target()
-	revision := s.f.Revision(target.Revision)
-	inputs := s.Inputs(revision)
+	revision := s.revisionOf(target)
 	seen, exists := s.Workloads[target.ID]
-	stale := !inputs.Equal(target.Inputs)
+	inputs := s.Inputs[revision.Number]
+	inputsChanged := !inputs.Equal(target.Inputs)
 	knownBad := s.f.Rollout.Failure != "" && inputs.Equal(s.f.Rollout.FailedInputs)
+	offNetwork := seen.OffNetwork && s.Youngest
+	idle := !s.rolling() && (!exists || target.Count == 0)
 
 	switch {
-	case stale && !s.rolling() && (!exists || target.Count == 0 && (s.f.Replicas == 0 || !knownBad)):
+	case idle && (offNetwork || inputsChanged && (!exists || s.f.Replicas == 0 || !knownBad)):
 		// Nothing runs, so there is nothing to protect and no call to prove the change with.
 		s.f.Target = s.addWorkload(revision)
 		s.f.Serving = s.f.Target
 		s.f.Rollout.Failure, s.f.Rollout.FailedInputs = "", record.Inputs{}
-	case stale && (s.rolling() || !knownBad):
+	case inputsChanged && (s.rolling() || !knownBad):
 		s.begin(s.addWorkload(revision), revision.Spec.Rollout.Strategy, "a secret or registry login changed")
+	case offNetwork && s.rolling():
+		s.begin(s.addWorkload(revision), s.f.Rollout.Strategy, "the network changed")
+	case offNetwork:
+		s.refresh("the network changed")
 	case seen.Sick && s.f.Serving == "":
 		s.f.Target = s.addWorkload(revision)
-	case seen.Sick && target.Revision == s.f.ServingRevision() && (!s.rolling() || s.available(target) == 0):
+	case seen.Sick && !s.rolling():
 		s.refresh("a replica stays unhealthy")
 	}
 }
 
 func (s *step) deploy(revision *record.Revision) {
+	s.f.Observed = revision.Number
 	cause := fmt.Sprintf("revision %d was deployed", revision.Number)
-	serving := s.f.Workload(s.f.Serving)
-	if serving == nil || !revision.SameCode(s.f.Revision(serving.Revision)) || !serving.Inputs.Equal(s.Inputs(revision)) {
+	serving := s.serving()
+	if serving == nil || !revision.SameCode(s.revisionOf(serving)) || !serving.Inputs.Equal(s.Inputs[revision.Number]) {
 		s.begin(s.addWorkload(revision), revision.Spec.Rollout.Strategy, cause)
 		return
 	}
@@ -53,10 +80,18 @@ func (s *step) deploy(revision *record.Revision) {
 	s.plan.Completed = true
 }
 
-// refresh rolls to a fresh workload of the target's revision. It is the only
-// way to stop a replica that the platform would not choose.
+// refresh rolls to a fresh workload of the serving revision, unless one has
+// just failed. It is the only way to stop a replica that the platform would not choose.
 func (s *step) refresh(cause string) {
-	s.begin(s.addWorkload(s.f.Revision(s.target().Revision)), spec.Auto, cause)
+	retries := 0
+	if last := s.f.Rollout; last.Failure != "" {
+		if s.Now.Sub(last.ProgressAt) < firstRetryWait<<min(last.Retries, maxDoublings) {
+			return
+		}
+		retries = last.Retries + 1
+	}
+	s.begin(s.addWorkload(s.revisionOf(s.target())), spec.Auto, cause)
+	s.f.Rollout.Retries = retries
 }
 
 func (s *step) begin(target orchestrators.WorkloadID, strategy spec.Strategy, cause string) {
@@ -74,7 +109,7 @@ func (s *step) begin(target orchestrators.WorkloadID, strategy spec.Strategy, ca
 func (s *step) retarget(target orchestrators.WorkloadID) {
 	s.f.Target = target
 	for i := range s.f.Workloads {
-		s.f.Workloads[i].Capped, s.f.Workloads[i].Cap = false, 0
+		s.f.Workloads[i].Cap = nil
 	}
 }
 
@@ -86,7 +121,7 @@ func (s *step) addWorkload(revision *record.Revision) orchestrators.WorkloadID {
 	s.f.Workloads = append(s.f.Workloads, record.Workload{
 		ID:        id,
 		Revision:  revision.Number,
-		Inputs:    s.Inputs(revision),
+		Inputs:    s.Inputs[revision.Number],
 		CallLimit: cmp.Or(revision.Watchdog().WriteTimeout, s.CallLimit),
 	})
 	return id

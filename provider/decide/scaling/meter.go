@@ -12,8 +12,8 @@ const meterWindow = time.Second
 type Totals struct {
 	At    time.Time
 	Calls uint64
-	// Busy is the time that all calls have been open, added up.
-	Busy time.Duration
+	// OpenTime is the time that all calls have been open, added up.
+	OpenTime time.Duration
 }
 
 // Meter turns totals into rates over about the last second.
@@ -32,5 +32,5 @@ func (m *Meter) Read(now Totals) (rps, concurrency float64) {
 	}
 	first := m.readings[0]
 	seconds := max(now.At.Sub(first.At), meterWindow-Interval/10).Seconds()
-	return float64(now.Calls-first.Calls) / seconds, (now.Busy - first.Busy).Seconds() / seconds
+	return float64(now.Calls-first.Calls) / seconds, (now.OpenTime - first.OpenTime).Seconds() / seconds
 }

@@ -30,6 +30,8 @@ type State struct {
 	Replicas int
 	ScaledAt time.Time
 	Load     Load
+	// MaxInflight, if set, is the most calls that one replica takes.
+	MaxInflight int
 	// Held says that calls are waiting for a replica.
 	Held bool
 	// Uncertain says that the load may be higher than it looks, so it is no ground for scaling down.
@@ -60,7 +62,7 @@ func (s *Scaler) Decide(now time.Time, state State) int {
 		return 0
 	}
 
-	asked := ask(policy, state.Load)
+	asked := state.asked()
 	s.peaks = slices.DeleteFunc(s.peaks, func(p peak) bool { return p.count <= asked || now.Sub(p.at) >= policy.DownWindow })
 	s.peaks = append(s.peaks, peak{at: now, count: asked})
 	if state.Uncertain || s.knownSince.IsZero() {
@@ -82,13 +84,21 @@ func (s *Scaler) Decide(now time.Time, state State) int {
 	return state.Replicas
 }
 
-func ask(policy spec.Scaling, load Load) int {
-	measured := load.RPS
+// asked returns the count that the load asks for.
+func (state State) asked() int {
+	policy, load := state.Policy, state.Load
+	if policy.ManualMax > 0 {
+		return state.Replicas
+	}
+	needed := load.RPS / policy.Target
 	if policy.Metric == spec.Capacity {
-		measured = load.Concurrency
+		needed = load.Concurrency / policy.Target
+	}
+	if state.MaxInflight > 0 {
+		// Whatever the metric, fewer replicas than this would leave calls waiting.
+		needed = max(needed, load.Concurrency/float64(state.MaxInflight))
 	}
 	// A load that is exactly on target must not round up through measuring error.
 	const tolerance = 0.01
-	needed := math.Ceil(measured/policy.Target - tolerance)
-	return int(min(max(needed, float64(policy.Min)), float64(policy.Max)))
+	return int(min(max(math.Ceil(needed-tolerance), float64(policy.Min)), float64(policy.Max)))
 }

@@ -74,7 +74,7 @@ func TestMeterShowsAStepWithinTwoSeconds(t *testing.T) {
 	var rps, concurrency float64
 	for at := -5 * time.Second; at <= 1500*time.Millisecond; at += Interval {
 		loaded := max(at, 0)
-		rps, concurrency = meter.Read(Totals{At: epoch.Add(at), Calls: uint64(200 * loaded.Seconds()), Busy: 3 * loaded})
+		rps, concurrency = meter.Read(Totals{At: epoch.Add(at), Calls: uint64(200 * loaded.Seconds()), OpenTime: 3 * loaded})
 	}
 	if math.Abs(rps-200) > 1 || math.Abs(concurrency-3) > 0.01 {
 		t.Errorf("got %v calls a second and %v at once, want 200 and 3", rps, concurrency)

@@ -1,7 +1,8 @@
 // Package record defines what the provider stores in the orchestrator.
 //
-// A stored record is its format number, a newline, and gzipped JSON. Every
-// release must open every earlier format: testdata holds one record of each.
+// A stored record is its format number, a newline, and gzipped JSON. Each kind
+// has formats of its own, and a record is written in the oldest that holds it.
+// Every release must open every earlier format: testdata holds one record of each.
 package record
 
 import (
@@ -15,8 +16,8 @@ import (
 	"sync"
 )
 
-// Format is the newest format that this release reads, and the one it writes.
-const Format = 1
+// ErrDamaged is in the error for a record that no release could open.
+var ErrDamaged = errors.New("it is damaged")
 
 const maxInflatedBytes = 8 << 20
 
@@ -30,7 +31,8 @@ var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
 // Encode returns the stored form of v.
 func Encode[T Value](v *T) ([]byte, error) {
-	out := bytes.NewBufferString(strconv.Itoa(Format) + "\n")
+	format, _ := FormatOf(v)
+	out := bytes.NewBufferString(strconv.Itoa(format) + "\n")
 	compressor := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(compressor)
 	compressor.Reset(out)
@@ -45,14 +47,14 @@ func Decode[T Value](data []byte) (*T, error) {
 	header, body, _ := bytes.Cut(data, []byte("\n"))
 	format, err := strconv.Atoi(string(header))
 	if err != nil || format < 1 {
-		return nil, errors.New("it is damaged: it has no format number")
+		return nil, fmt.Errorf("%w: it has no format number", ErrDamaged)
 	}
-	if format > Format {
-		return nil, fmt.Errorf("it has format %d and this release reads up to %d: upgrade faas-caravan", format, Format)
+	if newest := FormatIn[T](Readable); format > newest {
+		return nil, fmt.Errorf("it has format %d and this release reads up to %d: upgrade faas-caravan", format, newest)
 	}
 	v := new(T)
 	if err := inflate(body, v); err != nil {
-		return nil, fmt.Errorf("it is damaged: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return v, nil
 }
@@ -69,8 +71,8 @@ func inflate[T Value](body []byte, v *T) error {
 	if err := json.Unmarshal(text, v); err != nil {
 		return err
 	}
-	if f, ok := any(v).(*Function); ok {
-		return f.check()
+	if checked, ok := any(v).(interface{ check() error }); ok {
+		return checked.check()
 	}
 	return nil
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// HistoryLength is how many revisions are kept, besides older ones that still run.
-const HistoryLength = 5
-
 // Function is all that is known of a function that the platform cannot tell.
 // One that has been stored or read is shared: change only a Clone.
 type Function struct {
@@ -76,21 +73,6 @@ func (r *Revision) SameCode(earlier *Revision) bool {
 		r.Image.Pinned && r.Image.Reference == earlier.Image.Reference && r.Spec.Sent.Equal(earlier.Spec.Sent)
 }
 
-// Rollout is the state of the latest move from one workload to another.
-type Rollout struct {
-	Strategy spec.Strategy `json:"strategy,omitempty"`
-	// FellBack says that old replicas were removed to make room.
-	FellBack bool `json:"fellBack,omitempty"`
-	// ProgressAt is when the deadline began to run.
-	ProgressAt time.Time `json:"progressAt,omitzero"`
-	// Baseline is how many replicas ran at the start, and Best the most that the target has had available.
-	Baseline int `json:"baseline,omitempty"`
-	Best     int `json:"best,omitempty"`
-	// Failure is why a fresh workload of the serving revision failed, with these inputs.
-	Failure      string `json:"failure,omitempty"`
-	FailedInputs Inputs `json:"failedInputs,omitzero"`
-}
-
 // Clone returns a copy that can be changed. Specs and the lists of IDs stay
 // shared: replace them rather than edit them.
 func (f *Function) Clone() *Function {
@@ -134,12 +116,25 @@ func (f *Function) ServingRevision() int {
 	return 0
 }
 
-// Scaling returns a live function's policy: the newest revision's, unless that was rolled back.
-func (f *Function) Scaling() spec.Scaling {
-	if serving := f.Revision(f.ServingRevision()); serving != nil && f.Newest().Failure != "" {
-		return serving.Spec.Scaling
+// InForce returns the revision whose labels scale a live function: the one that serves, or before any has the newest.
+func (f *Function) InForce() *Revision { return cmp.Or(f.Revision(f.ServingRevision()), f.Newest()) }
+
+// UsesSecret reports whether a revision that serves, or is about to, mounts the secret.
+func (f *Function) UsesSecret(name string) bool {
+	return slices.ContainsFunc(f.Revisions, func(r Revision) bool {
+		wanted := r.Number > f.Observed || r.Number == f.ServingRevision() || f.Target != "" && r.Number == f.Workload(f.Target).Revision
+		return wanted && slices.Contains(r.Spec.Secrets, name)
+	})
+}
+
+// Tombstone returns what is left of f once it is deleted: the workloads that
+// must still be drained. A new function of the same name takes them over.
+func (f *Function) Tombstone() *Function {
+	orphans := slices.Clone(f.Workloads)
+	for i := range orphans {
+		orphans[i].Revision = 0
 	}
-	return f.Newest().Spec.Scaling
+	return &Function{ID: f.ID, UID: f.UID, CreatedAt: f.CreatedAt, Deleted: true, Workloads: orphans}
 }
 
 // SetReplicas changes the desired count.

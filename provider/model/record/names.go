@@ -33,6 +33,11 @@ func Handle(id spec.ID) string {
 	return slug[:min(len(slug), maxSlug)] + "-" + Digest(10, id.Namespace, id.Name)
 }
 
+// SecretHandle is the handle of a secret in the function's namespace.
+func (f *Function) SecretHandle(name string) string {
+	return Handle(spec.ID{Name: name, Namespace: f.ID.Namespace})
+}
+
 // Owner is the drivers' name for a function.
 func Owner(id spec.ID) orchestrators.Owner {
 	return orchestrators.Owner(Handle(id))

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"errors"
 	"net/netip"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -31,4 +32,14 @@ type Member struct {
 	Addr netip.AddrPort `json:"addr"`
 	// Beat goes up each time the member renews its lease.
 	Beat uint64 `json:"beat"`
+	// Reads is the newest formats that it can open. It needs no format of its
+	// own: the first release drops it, and the member's next beat puts it back.
+	Reads Formats `json:"reads,omitzero"`
+}
+
+func (p *Providers) check() error {
+	if p.Key == "" {
+		return errors.New("no key")
+	}
+	return nil
 }

@@ -1,14 +1,10 @@
 package record
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,34 +16,6 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-func fixture(format int, kind string) []byte {
-	return must.Value(os.ReadFile(fmt.Sprintf("testdata/format-%d/%s", format, kind)))
-}
-
-// contents returns a stored record's JSON, whatever its fields.
-func contents(stored []byte) (tree any) {
-	_, body, _ := bytes.Cut(stored, []byte("\n"))
-	text := must.Value(io.ReadAll(must.Value(gzip.NewReader(bytes.NewReader(body)))))
-	must.Value(0, json.Unmarshal(text, &tree))
-	return tree
-}
-
-// The fixtures were written by the release that had their format, with their fields set. They are never written again.
-func TestRecordsOfEveryFormatOpenWhole(t *testing.T) {
-	for format := 1; format <= Format; format++ {
-		opensWhole[Function](t, fixture(format, "function"))
-		opensWhole[Secret](t, fixture(format, "secret"))
-		opensWhole[Namespace](t, fixture(format, "namespace"))
-		opensWhole[Providers](t, fixture(format, "providers"))
-	}
-}
-
-func opensWhole[T Value](t *testing.T, stored []byte) {
-	if diff := cmp.Diff(contents(stored), contents(must.Value(Encode(must.Value(Decode[T](stored)))))); diff != "" {
-		t.Errorf("%T changes when it is read and written:\n%s", new(T), diff)
-	}
-}
-
 // Records, secrets and workloads are found by these names.
 func TestHandlesNeverChange(t *testing.T) {
 	for id, want := range map[spec.ID]string{
@@ -57,13 +25,6 @@ func TestHandlesNeverChange(t *testing.T) {
 		if got := Handle(id); got != want {
 			t.Errorf("%v: got %s, want %s", id, got, want)
 		}
-	}
-}
-
-func TestNewerFormatIsNotOpened(t *testing.T) {
-	_, body, _ := bytes.Cut(fixture(1, "secret"), []byte("\n"))
-	if _, err := Decode[Secret](fmt.Appendf(nil, "%d\n%s", Format+1, body)); err == nil || !strings.Contains(err.Error(), "upgrade") {
-		t.Errorf("got %v", err)
 	}
 }
 
@@ -92,21 +53,45 @@ func TestHistoryGivesWayButNotARevisionThatRuns(t *testing.T) {
 	}
 }
 
-func FuzzDecode(f *testing.F) {
-	f.Add(must.Value(json.Marshal(contents(fixture(1, "function")))))
-	f.Add([]byte(`{"revisions":[{"number":1,"spec":{}}],"observed":1}`))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		stored := bytes.NewBufferString("1\n")
-		compressor := gzip.NewWriter(stored)
-		must.Value(compressor.Write(text))
-		must.Value(0, compressor.Close())
-		function, err := Decode[Function](stored.Bytes())
-		if err != nil || !function.Live() {
-			return
+// deployed returns a function with a history of revisions: "good", "bad", "undo" or "undo N".
+func deployed(t *testing.T, history ...string) *Function {
+	f := &Function{}
+	for _, step := range history {
+		revision := Revision{Spec: &spec.Spec{}, Proven: step != "bad"}
+		if to, undo := strings.CutPrefix(step, "undo"); undo {
+			number, _ := strconv.Atoi(strings.TrimSpace(to))
+			target, err := f.UndoTarget(number)
+			must.OK(t, err)
+			revision.UndoOf = target.Number
+		} else if step == "bad" {
+			revision.Failure = "exit code 3"
 		}
-		// What the loop takes for granted.
-		if function.Scaling(); function.Observed >= function.Newest().Number && function.Revision(function.Workload(function.Target).Revision) == nil {
-			t.Errorf("the target of %s has no revision", text)
+		f.Accept(revision, time.Time{})
+	}
+	return f
+}
+
+func TestPlainUndo(t *testing.T) {
+	for history, want := range map[string]string{
+		"good":                              "no earlier revision",
+		"good,good":                         "1",
+		"good,good,bad":                     "2",
+		"good,good,undo":                    "already an undo, to revision 1: to go elsewhere, name a revision with --to",
+		"good,good,undo,good":               "3",
+		"good,good,good,undo 1,good,undo 1": "already an undo",
+		"good,bad,bad,bad,bad,bad,bad":      "1",
+		"good,bad,bad,bad,bad,bad,bad,good": "1",
+	} {
+		target, err := deployed(t, strings.Split(history, ",")...).UndoTarget(0)
+		if err == nil && strconv.Itoa(target.Number) != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("after %s: got %+v, %v; want %s", history, target, err, want)
 		}
-	})
+	}
+
+	// The undo itself was replaced before it served.
+	f := deployed(t, "good", "good", "undo", "good")
+	f.Revision(3).Proven = false
+	if target, err := f.UndoTarget(0); err != nil || target.Number != 1 {
+		t.Errorf("got %+v, %v; want revision 1, since 2 was undone", target, err)
+	}
 }

@@ -1,31 +1,46 @@
 package record
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
+// WorkloadPhase is where a workload is on the way to a lower count. docs/architecture.md draws them.
+type WorkloadPhase int
+
+// The phases of a workload.
+const (
+	// Active runs Count replicas, and all of them may take calls.
+	Active WorkloadPhase = iota
+	// Draining has taken Drain.Replicas out of rotation, and waits for their calls. It can be called off.
+	Draining
+	// Lowering has the lower Count, and waits for the platform to stop the replicas.
+	// Some provider may be writing that count right now, so it cannot be called off.
+	Lowering
+	// Retired is drained and waits to be removed. It is final.
+	Retired
+)
+
 // Workload is what one service or job should be.
 type Workload struct {
 	ID orchestrators.WorkloadID `json:"id"`
-	// Revision is 0 for a workload of a function that was deleted.
+	// Revision is the one that it runs, unless it is Orphaned.
 	Revision int    `json:"revision,omitempty"`
 	Inputs   Inputs `json:"inputs,omitzero"`
 	// CallLimit is the longest that a drain waits.
 	CallLimit time.Duration `json:"callLimit"`
 
-	Count int   `json:"count"`
-	Drain Drain `json:"drain,omitzero"`
-	// Stopped keeps the last drain's replicas out of rotation at a provider
-	// that has yet to see them stop.
-	Stopped []orchestrators.ReplicaID `json:"stopped,omitempty"`
-	// Capped says that the count may not be above Cap, to leave room for the target.
-	Capped bool `json:"capped,omitempty"`
-	Cap    int  `json:"cap,omitempty"`
-	// Retired says that the workload is drained and is to be removed. It is final.
-	Retired bool `json:"retired,omitempty"`
+	Phase WorkloadPhase `json:"-"`
+	Count int           `json:"count"`
+	// Drain is set while it is Draining or Lowering.
+	Drain Drain `json:"-"`
+	// StillStopping keeps the last drain's replicas out of rotation at a provider that has yet to see them stop.
+	StillStopping []orchestrators.ReplicaID `json:"stopped,omitempty"`
+	// Cap, if set, is the most replicas that leave room for the target.
+	Cap *int `json:"-"`
 }
 
 // Inputs is what a workload takes from outside its revision.
@@ -48,19 +63,68 @@ type Drain struct {
 	Replicas []orchestrators.ReplicaID `json:"replicas,omitempty"`
 	// Until is when calls are no longer waited for.
 	Until time.Time `json:"until"`
-	// Committed says that some provider may be lowering the count right now, so
-	// the drain can no longer be called off.
-	Committed bool `json:"committed,omitempty"`
 }
 
-// Draining reports whether the count is being lowered.
-func (w *Workload) Draining() bool { return !w.Drain.Until.IsZero() }
+// Enter moves the workload to a phase that has no drain.
+func (w *Workload) Enter(phase WorkloadPhase) { w.Phase, w.Drain = phase, Drain{} }
+
+// Shrinking reports whether the workload is Draining or Lowering.
+func (w *Workload) Shrinking() bool { return w.Phase == Draining || w.Phase == Lowering }
+
+// Orphaned reports whether the workload's function was deleted.
+func (w *Workload) Orphaned() bool { return w.Revision == 0 }
 
 // Dismissed reports whether the workload will never serve again.
-func (w *Workload) Dismissed() bool { return w.Retired || w.Revision == 0 }
+func (w *Workload) Dismissed() bool { return w.Phase == Retired || w.Orphaned() }
 
 // Withdrawn reports whether the replica must get no new call, whatever its health.
 func (w *Workload) Withdrawn(id orchestrators.ReplicaID) bool {
-	return w.Dismissed() || w.Count == 0 || slices.Contains(w.Stopped, id) ||
-		w.Draining() && (w.Drain.To == 0 || slices.Contains(w.Drain.Replicas, id))
+	return w.Dismissed() || w.Count == 0 || slices.Contains(w.StillStopping, id) ||
+		w.Shrinking() && (w.Drain.To == 0 || slices.Contains(w.Drain.Replicas, id))
+}
+
+// storedWorkload is a Workload as JSON, which spells the phase and the cap as flags.
+type storedWorkload struct {
+	workloadFields
+	Drain   storedDrain `json:"drain,omitzero"`
+	Capped  bool        `json:"capped,omitempty"`
+	Cap     int         `json:"cap,omitempty"`
+	Retired bool        `json:"retired,omitempty"`
+}
+
+type workloadFields Workload
+
+type storedDrain struct {
+	Drain
+	Committed bool `json:"committed,omitempty"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (w Workload) MarshalJSON() ([]byte, error) {
+	stored := storedWorkload{workloadFields: workloadFields(w), Drain: storedDrain{w.Drain, w.Phase == Lowering}, Retired: w.Phase == Retired}
+	if w.Cap != nil {
+		stored.Capped, stored.Cap = true, *w.Cap
+	}
+	return json.Marshal(stored)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (w *Workload) UnmarshalJSON(text []byte) error {
+	var stored storedWorkload
+	if err := json.Unmarshal(text, &stored); err != nil {
+		return err
+	}
+	*w = Workload(stored.workloadFields)
+	switch w.Drain = stored.Drain.Drain; {
+	case stored.Retired:
+		w.Phase = Retired
+	case stored.Drain.Committed:
+		w.Phase = Lowering
+	case !w.Drain.Until.IsZero():
+		w.Phase = Draining
+	}
+	if stored.Capped {
+		w.Cap = &stored.Cap
+	}
+	return nil
 }

@@ -81,6 +81,10 @@ type Revision struct {
 	UndoOf int
 	// Failure is why its rollout failed, if it did.
 	Failure string
+	// Served says that it proved good at some time.
+	Served bool
+	// LastOutput is what is kept of a failed revision's output.
+	LastOutput []byte
 }
 
 // LastOutput is the end of what a failed revision printed.
@@ -88,4 +92,6 @@ type LastOutput struct {
 	Instance string    `json:"instance"`
 	Time     time.Time `json:"time"`
 	Text     []byte    `json:"text"`
+	// Revision is zero where the record's format had no room for it.
+	Revision int `json:"revision,omitempty" format:"2"`
 }

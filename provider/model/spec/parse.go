@@ -94,6 +94,15 @@ func checkImage(image string) error {
 	return nil
 }
 
+// Repository returns the image's name without its tag or digest.
+func (s *Spec) Repository() string {
+	named, err := reference.ParseNormalizedNamed(s.Image)
+	if err != nil {
+		return s.Image
+	}
+	return named.Name()
+}
+
 func checkEnv(sent Sent) error {
 	for _, key := range slices.Sorted(maps.Keys(sent.Env)) {
 		if err := orchestrators.CheckVariable(key, sent.Env[key]); err != nil {

@@ -54,7 +54,7 @@ func TestSettingsMeanTheSameAsLabelsAndAnnotations(t *testing.T) {
 		"min 0 sleeps":    {pairs{scaleKeys + "min": "0"}, func(s *Spec) { s.Scaling.SleepAfter = 15 * time.Minute }},
 		"zero":            {pairs{scaleKeys + "zero": "True", scaleKeys + "zero-duration": "2 min"}, func(s *Spec) { s.Scaling.SleepAfter = 2 * time.Minute }},
 		"duration alone":  {pairs{scaleKeys + "zero-duration": "2m"}, func(*Spec) {}},
-		"factor 0 is off": {pairs{scaleKeys + "min": "2", scaleKeys + "factor": "0"}, func(s *Spec) { s.Scaling.Min, s.Scaling.Max = 2, 2 }},
+		"factor 0 is off": {pairs{scaleKeys + "min": "2", scaleKeys + "factor": "0"}, func(s *Spec) { s.Scaling.Min, s.Scaling.Max, s.Scaling.ManualMax = 2, 2, 20 }},
 		"load": {
 			pairs{" com.OpenFaaS.scale.Type": "Capacity ", scaleKeys + "target": "10", scaleKeys + "target-proportion": "50 %", scaleKeys + "down.window": "0", scaleKeys + "max": "4.0"},
 			func(s *Spec) { s.Scaling = Scaling{Min: 1, Max: 4, Metric: Capacity, Target: 5} },

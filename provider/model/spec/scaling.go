@@ -27,7 +27,7 @@ func readScaling(s *settings) Scaling {
 	// The factor sizes the steps of the gateway's alerts. OpenFaaS documents 0 as turning scaling off.
 	var factor int
 	if read(s, &factor, wholeNumber(0, 100), scaleKeys+"factor") && factor == 0 {
-		scaling.Max = scaling.Min
+		scaling.Max, scaling.ManualMax = scaling.Min, scaling.Max
 	}
 
 	target, proportion := 50.0, 0.9

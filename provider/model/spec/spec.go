@@ -4,6 +4,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -96,6 +97,32 @@ type Scaling struct {
 	// Target is the load meant for one replica, with the proportion applied.
 	Target     float64       `json:"target"`
 	DownWindow time.Duration `json:"downWindow"`
+	// ManualMax, if set, turns autoscaling off, and is the highest count that can
+	// be set by hand. Max then equals Min. It is read from the labels, not stored.
+	ManualMax int `json:"-"`
+}
+
+// Highest returns the highest count that the function may have.
+func (s Scaling) Highest() int { return max(s.Max, s.ManualMax) }
+
+// Bound returns the nearest count that the function may have. Zero stays zero.
+func (s Scaling) Bound(count int) int {
+	if count == 0 {
+		return 0
+	}
+	return min(max(count, s.Min), s.Highest())
+}
+
+// UnmarshalJSON also fills in what is not stored.
+func (s *Spec) UnmarshalJSON(text []byte) error {
+	type stored Spec
+	if err := json.Unmarshal(text, (*stored)(s)); err != nil {
+		return err
+	}
+	if s.Scaling.Min == s.Scaling.Max {
+		s.Scaling.ManualMax = readScaling(newSettings(s.Sent)).ManualMax
+	}
+	return nil
 }
 
 // Strategy is how one revision replaces another.
@@ -131,7 +158,7 @@ type Image struct {
 	// Env holds those of the image's variables that WatchdogVariables names.
 	Env map[string]string `json:"env,omitempty"`
 	// Platforms are those that the image is built for, if the registry said.
-	Platforms []orchestrators.Platform `json:"platforms,omitempty"`
+	Platforms []orchestrators.Platform `json:"platforms,omitempty" format:"2"`
 }
 
 // Watchdog is how the process in a replica is set up, by the image's

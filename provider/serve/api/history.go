@@ -20,6 +20,10 @@ type Revision struct {
 	PinnedImage string    `json:"pinnedImage,omitempty"`
 	UndoOf      int       `json:"undoOf,omitempty"`
 	Failure     string    `json:"failure,omitempty"`
+	// Served says that it proved good at some time.
+	Served bool `json:"served"`
+	// LastOutput is the end of what it printed, if it is the latest to have failed.
+	LastOutput string `json:"lastOutput,omitempty"`
 	// Changes says how it differs from the entry before it. The oldest has none.
 	Changes []string `json:"changes,omitempty"`
 }
@@ -27,7 +31,10 @@ type Revision struct {
 func newHistory(revisions []report.Revision) []Revision {
 	history := make([]Revision, len(revisions))
 	for i, r := range revisions {
-		history[i] = Revision{Revision: r.Number, CreatedAt: r.CreatedAt, Image: r.Spec.Image, UndoOf: r.UndoOf, Failure: r.Failure}
+		history[i] = Revision{
+			Revision: r.Number, CreatedAt: r.CreatedAt, Image: r.Spec.Image, UndoOf: r.UndoOf, Failure: r.Failure,
+			Served: r.Served, LastOutput: string(r.LastOutput),
+		}
 		if r.Image.Pinned {
 			history[i].PinnedImage = r.Image.Reference
 		}

@@ -1,4 +1,4 @@
-package control
+package manage
 
 import (
 	"cmp"
@@ -8,43 +8,43 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
-	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
 )
 
 const missTimeout = 3 * time.Second
 
 // found is a live function at one moment.
 type found struct {
-	view   *view.Function
-	record *record.Function
-	status report.Function
+	tracked *track.Function
+	record  *record.Function
+	status  report.Function
 }
 
 // Status returns one function's status, from memory.
-func (c *Control) Status(ctx context.Context, id spec.ID) (report.Function, error) {
-	f, err := c.find(ctx, id)
+func (m *Manager) Status(ctx context.Context, id spec.ID) (report.Function, error) {
+	f, err := m.find(ctx, id)
 	return f.status, err
 }
 
 // List returns a namespace's functions by name, from memory.
-func (c *Control) List(namespace string) ([]report.Function, error) {
-	if err := c.knowsNamespace(namespace); err != nil {
+func (m *Manager) List(namespace string) ([]report.Function, error) {
+	if err := m.knowsNamespace(namespace); err != nil {
 		return nil, err
 	}
-	list := slices.DeleteFunc(c.All(), func(f report.Function) bool { return f.ID.Namespace != namespace })
+	list := slices.DeleteFunc(m.All(), func(f report.Function) bool { return f.ID.Namespace != namespace })
 	slices.SortFunc(list, func(a, b report.Function) int { return cmp.Compare(a.ID.Name, b.ID.Name) })
 	return list, nil
 }
 
 // All returns the functions of every namespace, in no order.
-func (c *Control) All() []report.Function {
-	functions := c.view.Functions()
+func (m *Manager) All() []report.Function {
+	functions := m.config.Tracker.Functions()
 	all := make([]report.Function, 0, len(functions))
 	for _, f := range functions {
-		if live, ok := c.look(f); ok {
+		if live, ok := m.ifLive(f); ok {
 			all = append(all, live.status)
 		}
 	}
@@ -52,73 +52,75 @@ func (c *Control) All() []report.Function {
 }
 
 // Replicas describes each replica of a function.
-func (c *Control) Replicas(ctx context.Context, id spec.ID) ([]report.Replica, error) {
-	f, err := c.find(ctx, id)
+func (m *Manager) Replicas(ctx context.Context, id spec.ID) ([]report.Replica, error) {
+	f, err := m.find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	return f.view.Replicas(), nil
+	return f.tracked.Replicas(), nil
 }
 
-// History returns a function's last revisions, oldest first.
-func (c *Control) History(ctx context.Context, id spec.ID) ([]report.Revision, error) {
-	f, err := c.find(ctx, id)
+// History returns the revisions that are kept, oldest first.
+func (m *Manager) History(ctx context.Context, id spec.ID) ([]report.Revision, error) {
+	f, err := m.find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	var history []report.Revision
-	for _, r := range f.record.Revisions[max(0, len(f.record.Revisions)-record.HistoryLength):] {
+	for _, r := range f.record.Revisions {
 		history = append(history, report.Revision{
 			Number: r.Number, CreatedAt: r.CreatedAt, Spec: r.Spec, Image: r.Image, UndoOf: r.UndoOf, Failure: r.Failure,
+			Served: r.Proven, LastOutput: f.record.OutputOf(r.Number),
 		})
 	}
 	return history, nil
 }
 
 // LogOrigin returns where a function's logs are, and what was kept of a failed revision's.
-func (c *Control) LogOrigin(ctx context.Context, id spec.ID) (orchestrators.Owner, *report.LastOutput, error) {
-	f, err := c.find(ctx, id)
+func (m *Manager) LogOrigin(ctx context.Context, id spec.ID) (orchestrators.Owner, *report.LastOutput, error) {
+	f, err := m.find(ctx, id)
 	if err != nil {
 		return "", nil, err
 	}
-	return f.view.Owner, f.record.LastOutput, nil
+	return f.tracked.Owner, f.record.LastOutput, nil
 }
 
-func (c *Control) find(ctx context.Context, id spec.ID) (found, error) {
+func (m *Manager) find(ctx context.Context, id spec.ID) (found, error) {
 	owner := record.Owner(id)
-	if f, ok := c.look(c.view.Function(owner)); ok {
+	if f, ok := m.ifLive(m.config.Tracker.Function(owner)); ok {
 		return f, nil
 	}
-	e, err := confirmMiss(ctx, c, c.store.Functions, string(owner))
-	if f, ok := c.look(c.view.Function(owner)); ok {
+	e, err := confirmMiss(ctx, m, m.config.Store.Functions, string(owner))
+	if f, ok := m.ifLive(m.config.Tracker.Sync(owner)); ok {
 		return f, nil
 	}
 	return found{}, cmp.Or(err, e.Err, noFunction(id))
 }
 
-func (c *Control) look(f *view.Function) (found, bool) {
+func (m *Manager) ifLive(f *track.Function) (found, bool) {
 	if f == nil {
 		return found{}, false
 	}
-	status, rec := f.Status()
-	if rec == nil {
+	status, seen := f.Status()
+	if seen == nil {
 		return found{}, false
 	}
+	rec := seen.Record
 	// The read after a secret's update must show the rollout that the loop is about to start.
-	if status.Rollout.State != report.Progressing && rec.Newest().Failure == "" && c.secretsMoved(rec) {
+	if status.Rollout.State != report.Progressing && rec.Newest().Failure == "" && m.config.Inputs.SecretsChanged(rec) {
 		status.Rollout.State, status.Rollout.Reason = report.Progressing, "a secret changed"
 	}
-	return found{view: f, record: rec, status: status}, true
+	return found{tracked: f, record: rec, status: status}, true
 }
 
 // confirmMiss asks the orchestrator for a record that memory lacks, if another provider may just have written it.
-func confirmMiss[T record.Value](ctx context.Context, c *Control, table *store.Table[T], name string) (e store.Entry[T], err error) {
-	if c.Peers.Alone() {
+func confirmMiss[T record.Value](ctx context.Context, m *Manager, table *store.Table[T], name string) (e store.Entry[T], err error) {
+	if m.config.Peers.Alone() {
 		return table.Cached(name), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, missTimeout)
 	defer cancel()
-	err = holding(ctx, c.missSlots, 1, func() error {
+	err = withSemaphore(ctx, m.missSlots, 1, func() error {
 		e, err = table.Read(ctx, name)
 		return err
 	})
@@ -126,11 +128,11 @@ func confirmMiss[T record.Value](ctx context.Context, c *Control, table *store.T
 }
 
 // lookUp returns a record, or nil if there is none.
-func lookUp[T record.Value](ctx context.Context, c *Control, table *store.Table[T], name string) (*T, error) {
+func lookUp[T record.Value](ctx context.Context, m *Manager, table *store.Table[T], name string) (*T, error) {
 	e := table.Cached(name)
 	var err error
 	if e.Version == 0 {
-		e, err = confirmMiss(ctx, c, table, name)
+		e, err = confirmMiss(ctx, m, table, name)
 	}
 	return e.Value, cmp.Or(err, e.Err)
 }

@@ -14,15 +14,17 @@ const (
 	certainFailures = 3
 	// outageGrace is the least time a rollout gets after the orchestrator or the provider was away.
 	outageGrace = 30 * time.Second
+	// leastPullTime is how long a pull counts as progress, unless the deadline is longer.
+	leastPullTime = time.Minute
 )
 
-// judge ends a rollout that has succeeded or failed.
-func (s *step) judge() {
+// completeOrFail ends a rollout that has succeeded or failed.
+func (s *step) completeOrFail() {
 	if !s.rolling() {
 		return
 	}
 	target, rollout := s.target(), &s.f.Rollout
-	revision := s.f.Revision(target.Revision)
+	revision := s.revisionOf(target)
 	available := s.available(target)
 
 	// A count that did not fit before the rollout need not fit after it.
@@ -36,7 +38,8 @@ func (s *step) judge() {
 	}
 
 	deadline := revision.Spec.Rollout.Deadline
-	if available > rollout.Best || s.waitsOnOthers(target) && s.Now.Sub(rollout.ProgressAt) > deadline/10 {
+	waiting := s.pulling(target, max(deadline, leastPullTime)) || s.othersDraining()
+	if available > rollout.Best || waiting && s.Now.Sub(rollout.ProgressAt) > deadline/10 {
 		rollout.Best, rollout.ProgressAt = max(rollout.Best, available), s.Now
 	}
 	if reason := s.failure(target, revision); reason != "" {
@@ -44,10 +47,16 @@ func (s *step) judge() {
 	}
 }
 
-// waitsOnOthers reports a first pull or a drain, which count as progress.
-func (s *step) waitsOnOthers(target *record.Workload) bool {
-	return s.Workloads[target.ID].Failures == 0 && s.countIn(target, orchestrators.Pulling) > 0 ||
-		slices.ContainsFunc(s.others(), func(w *record.Workload) bool { return !w.Dismissed() && w.Draining() })
+// pulling reports a first pull that is not yet older than limit. No platform tells a slow pull from one that hangs.
+func (s *step) pulling(target *record.Workload, limit time.Duration) bool {
+	seen := s.Workloads[target.ID]
+	return seen.Failures == 0 && slices.ContainsFunc(seen.Replicas, func(r orchestrators.Replica) bool {
+		return r.State == orchestrators.Pulling && s.Now.Sub(r.CreatedAt) < limit
+	})
+}
+
+func (s *step) othersDraining() bool {
+	return slices.ContainsFunc(s.others(), func(w *record.Workload) bool { return !w.Dismissed() && w.Shrinking() })
 }
 
 // failure says why the target has failed, or nothing if it may yet succeed.
@@ -57,7 +66,7 @@ func (s *step) failure(target *record.Workload, revision *record.Revision) strin
 	}
 	if s.RoomKnown {
 		if kind, never := neverFits(s.Room); never {
-			return describe(orchestrators.Fault{Kind: kind}, revision, s.Room)
+			return describe(orchestrators.Fault{Kind: kind}, revision, s.Room).Detail
 		}
 	}
 	seen := s.Workloads[target.ID]
@@ -65,18 +74,18 @@ func (s *step) failure(target *record.Workload, revision *record.Revision) strin
 		noImage := fault.Kind == orchestrators.ImageMissing || fault.Kind == orchestrators.ImageDenied
 		nothingElseToTry := len(seen.Ready)+s.countIn(target, orchestrators.Starting, orchestrators.Running) == 0
 		if seen.Failures >= certainFailures || noImage && nothingElseToTry {
-			return describe(*fault, revision, nil)
+			return describe(*fault, revision, nil).Detail
 		}
 	}
 
 	// With the old replicas gone, give up while they can still return for the held calls.
 	patience := s.HoldTimeout * 2 / 3
-	if serving := s.f.Workload(s.f.Serving); serving != nil && s.yielded(serving) && s.Starved > patience {
+	if serving := s.serving(); serving != nil && s.stopsFirst(serving) && s.HeldFor > patience {
 		return fmt.Sprintf("calls were held for %s with the old replicas withdrawn (a longer hold_timeout allows more): %s",
 			patience.Round(time.Second), s.explain(target, revision))
 	}
 	deadline := revision.Spec.Rollout.Deadline
-	if s.Now.Sub(s.f.Rollout.ProgressAt) > deadline && s.Now.Sub(s.InTouchSince) > min(deadline, outageGrace) {
+	if s.Now.Sub(s.f.Rollout.ProgressAt) > deadline && s.Now.Sub(s.ConnectedSince) > min(deadline, outageGrace) {
 		return fmt.Sprintf("not ready after %s: %s", deadline, s.explain(target, revision))
 	}
 	return ""
@@ -84,32 +93,31 @@ func (s *step) failure(target *record.Workload, revision *record.Revision) strin
 
 func (s *step) explain(target *record.Workload, revision *record.Revision) string {
 	if s.RoomKnown && target.Count == 0 && !fitsWithout(s.Room, s.replicasOf(s.others())) {
-		return describe(orchestrators.Fault{Kind: orchestrators.NoRoom}, revision, s.Room)
+		return describe(orchestrators.Fault{Kind: orchestrators.NoRoom}, revision, s.Room).Detail
 	}
 	if target.Count == 0 {
 		return "the old replicas have not stopped"
 	}
-	return explain(s.Workloads[target.ID], revision, s.Room)
+	return explain(s.Workloads[target.ID], revision, s.Room).Detail
 }
 
 func (s *step) fail(target *record.Workload, revision *record.Revision, reason string) {
-	if s.f.Serving == "" {
-		// A first deploy has nothing to go back to, and keeps trying.
-		if revision.Failure == "" {
-			revision.Failure = reason
-			s.plan.Failed = &Failure{Workload: target.ID, Reason: reason}
-		}
+	serving := s.serving()
+	switch {
+	case serving == nil && revision.Failure != "":
 		return
-	}
-	if revision.Number == s.f.ServingRevision() {
-		if !target.Inputs.Equal(s.f.Workload(s.f.Serving).Inputs) {
+	case serving == nil || revision.Number != serving.Revision:
+		revision.Failure = reason
+	default:
+		if !target.Inputs.Equal(serving.Inputs) {
 			reason = "running replicas keep the old secret values and registry login, since new ones failed: " + reason
 		}
-		s.f.Rollout.Failure, s.f.Rollout.FailedInputs = reason, target.Inputs
-	} else {
-		revision.Failure = reason
+		s.f.Rollout.Failure, s.f.Rollout.FailedInputs, s.f.Rollout.ProgressAt = reason, target.Inputs, s.Now
 	}
-	s.plan.Failed = &Failure{Workload: target.ID, Reason: reason}
-	s.retarget(s.f.Serving)
-	s.RoomKnown = false
+	s.plan.Failed = &Failure{Workload: target.ID, Revision: revision.Number, Reason: reason}
+	// A first deploy has nothing to go back to, and keeps trying.
+	if serving != nil {
+		s.retarget(serving.ID)
+		s.RoomKnown = false
+	}
 }

@@ -1,4 +1,4 @@
-package control
+package provider
 
 import (
 	"errors"
@@ -22,7 +22,7 @@ func TestIdleFunctionScalesDownThenSleeps(t *testing.T) {
 		if down.Round(5*time.Second) != time.Minute || asleep.Round(5*time.Second) != 3*time.Minute {
 			r.Errorf("scaled down after %s and slept after %s", down, asleep)
 		}
-		r.settle(p, report.Complete)
+		r.awaitRollout(p, report.Complete)
 	})
 }
 
@@ -36,7 +36,7 @@ func TestSickReplicaLeavesTheCountAndIsReplaced(t *testing.T) {
 			r.atLeast(2)(r.status(p))
 			return !slices.Contains(r.replicaIDs(), sick)
 		})
-		r.settle(p, report.Complete)
+		r.awaitRollout(p, report.Complete)
 	})
 }
 
@@ -47,7 +47,7 @@ func TestChangesByHandArePutRight(t *testing.T) {
 			w := r.workloads()[0]
 			r.must(r.platform.ScaleWorkload(r.Context(), w.ID, w.Version, count+1))
 			r.await("the count is back", 2*time.Second, func() bool { return r.workloads()[0].Count == 2 })
-			r.settle(p, report.Complete)
+			r.awaitRollout(p, report.Complete)
 		}
 		stray := orchestrators.WorkloadSpec{ID: "stray-aaaaaaaaaa-bbbbbb", Image: "one"}
 		r.must(r.platform.CreateWorkload(r.Context(), stray, 1))
@@ -74,7 +74,7 @@ func TestOutageRemovesNothingAndFindsNothingMissing(t *testing.T) {
 }
 
 func TestRecordsThatCannotBeOpenedAreLeftAlone(t *testing.T) {
-	for data, message := range map[string]string{"2\nof a later release": "format 2", "garbage": "damaged", "1\nnot gzip": "damaged"} {
+	for data, message := range map[string]string{"99\nof a later release": "format 99", "garbage": "damaged", "1\nnot gzip": "damaged"} {
 		inRig(t, 1, func(r *rig) {
 			r.deployed("one").kill()
 			stored, err := r.platform.GetRecord(r.Context(), orchestrators.RecordKey("function-"+record.Handle(fn)))
@@ -106,7 +106,7 @@ func TestSecretRotationRollsItsUsersAndFreesTheOldValue(t *testing.T) {
 		p := r.startProvider()
 		r.must(p.CreateSecret(r.Context(), key, []byte("first")))
 		r.must(p.Deploy(r.Context(), fn, r.function("one", "secret=tls.key")))
-		r.settle(p, report.Complete)
+		r.awaitRollout(p, report.Complete)
 		values := func() []orchestrators.SecretID {
 			ids, err := r.platform.ListSecrets(r.Context())
 			r.must(err)
@@ -115,10 +115,10 @@ func TestSecretRotationRollsItsUsersAndFreesTheOldValue(t *testing.T) {
 
 		for _, replicas := range []int{1, 0} {
 			r.must(p.Scale(r.Context(), fn, replicas))
-			r.settle(p, report.Complete)
+			r.awaitRollout(p, report.Complete)
 			old := values()[0]
 			r.must(p.UpdateSecret(r.Context(), key, []byte("next")))
-			r.settle(p, report.Complete, r.atLeast(replicas))
+			r.awaitRollout(p, report.Complete, r.atLeast(replicas))
 			r.await("the old value has gone", 2*time.Second, func() bool { return !slices.Contains(values(), old) })
 			if mounted := r.platform.Spec(r.workloads()[0].ID).Secrets[0].ID; mounted != values()[0] {
 				r.Errorf("the workload mounts %s, and the value is %s", mounted, values())
@@ -140,7 +140,7 @@ func TestProvidersThatDisagreeOnTheLoginRollOnce(t *testing.T) {
 		r.images = fakeImages{login: &orchestrators.RegistryLogin{Password: "new"}}
 		young := r.startProvider()
 		time.Sleep(time.Minute)
-		r.settle(old, report.Complete)
+		r.awaitRollout(old, report.Complete)
 		made := young.store.Functions.Cached(record.Handle(fn)).Value.WorkloadsMade
 		if login := r.platform.Spec(r.workloads()[0].ID).Login; made != 2 || login == nil || login.Password != "new" {
 			r.Errorf("made %d workloads, the last with login %+v", made, login)
@@ -156,7 +156,7 @@ func TestASurvivorFinishesTheRolloutOnceTheLeaseEnds(t *testing.T) {
 		first.kill()
 		time.Sleep(time.Second)
 		began := time.Now()
-		r.settle(second, report.Complete, r.atLeast(2))
+		r.awaitRollout(second, report.Complete, r.atLeast(2))
 		if took := time.Since(began); took < 5*time.Second || took > 15*time.Second {
 			r.Errorf("the old replicas went after %s, and the lease is about 10s", took)
 		}
@@ -170,7 +170,7 @@ func TestStatusSaysWhatStopsTheLoop(t *testing.T) {
 		p.driver.SetFaults(memory.Faults{Cut: true})
 		r.await("the status names the outage", time.Second, func() bool { return r.status(p).Reason == "the orchestrator did not answer" })
 		p.driver.SetFaults(memory.Faults{})
-		if status := r.settle(p, report.Complete); status.Reason != "" {
+		if status := r.awaitRollout(p, report.Complete); status.Reason != "" {
 			r.Errorf("afterwards the reason is still %q", status.Reason)
 		}
 	})

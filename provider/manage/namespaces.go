@@ -1,4 +1,4 @@
-package control
+package manage
 
 import (
 	"context"
@@ -13,9 +13,9 @@ import (
 func namespaceHandle(name string) string { return record.Handle(spec.ID{Name: name}) }
 
 // Namespaces returns every namespace's name, the default one first.
-func (c *Control) Namespaces() ([]string, error) {
+func (m *Manager) Namespaces() ([]string, error) {
 	var names []string
-	for _, e := range c.store.Namespaces.All() {
+	for _, e := range m.config.Store.Namespaces.All() {
 		if e.Value != nil && e.Value.Name != spec.DefaultNamespace {
 			names = append(names, e.Value.Name)
 		}
@@ -25,12 +25,12 @@ func (c *Control) Namespaces() ([]string, error) {
 }
 
 // Namespace returns one namespace.
-func (c *Control) Namespace(ctx context.Context, name string) (spec.Namespace, error) {
-	table, handle := c.store.Namespaces, namespaceHandle(name)
+func (m *Manager) Namespace(ctx context.Context, name string) (spec.Namespace, error) {
+	table, handle := m.config.Store.Namespaces, namespaceHandle(name)
 	if name == spec.DefaultNamespace && table.Cached(handle).Version == 0 {
 		return spec.Namespace{Name: name}, nil
 	}
-	stored, err := lookUp(ctx, c, table, handle)
+	stored, err := lookUp(ctx, m, table, handle)
 	if err != nil {
 		return spec.Namespace{}, err
 	}
@@ -41,8 +41,8 @@ func (c *Control) Namespace(ctx context.Context, name string) (spec.Namespace, e
 }
 
 // CreateNamespace stores a new namespace.
-func (c *Control) CreateNamespace(ctx context.Context, namespace spec.Namespace) error {
-	return c.store.Namespaces.Update(ctx, namespaceHandle(namespace.Name), func(current *record.Namespace) (*record.Namespace, error) {
+func (m *Manager) CreateNamespace(ctx context.Context, namespace spec.Namespace) error {
+	return m.config.Store.Namespaces.Update(ctx, namespaceHandle(namespace.Name), func(current *record.Namespace) (*record.Namespace, error) {
 		if current != nil || namespace.Name == spec.DefaultNamespace {
 			return nil, orchestrators.Errorf(orchestrators.ErrConflict, "namespace %s already exists", namespace.Name)
 		}
@@ -51,8 +51,8 @@ func (c *Control) CreateNamespace(ctx context.Context, namespace spec.Namespace)
 }
 
 // UpdateNamespace replaces a namespace's labels and annotations.
-func (c *Control) UpdateNamespace(ctx context.Context, namespace spec.Namespace) error {
-	return c.store.Namespaces.Update(ctx, namespaceHandle(namespace.Name), func(current *record.Namespace) (*record.Namespace, error) {
+func (m *Manager) UpdateNamespace(ctx context.Context, namespace spec.Namespace) error {
+	return m.config.Store.Namespaces.Update(ctx, namespaceHandle(namespace.Name), func(current *record.Namespace) (*record.Namespace, error) {
 		if current == nil && namespace.Name != spec.DefaultNamespace {
 			return nil, noNamespace(orchestrators.ErrNotFound, namespace.Name)
 		}
@@ -61,20 +61,20 @@ func (c *Control) UpdateNamespace(ctx context.Context, namespace spec.Namespace)
 }
 
 // DeleteNamespace removes a namespace that is empty.
-func (c *Control) DeleteNamespace(ctx context.Context, name string) error {
+func (m *Manager) DeleteNamespace(ctx context.Context, name string) error {
 	if name == spec.DefaultNamespace {
 		return orchestrators.Invalid("namespace %s is the default one, and cannot be deleted", name)
 	}
-	return c.releasing(ctx, func() error {
-		return c.store.Namespaces.Update(ctx, namespaceHandle(name), func(current *record.Namespace) (*record.Namespace, error) {
+	return m.deleteReferenced(ctx, func() error {
+		return m.config.Store.Namespaces.Update(ctx, namespaceHandle(name), func(current *record.Namespace) (*record.Namespace, error) {
 			if current == nil {
 				return nil, noNamespace(orchestrators.ErrNotFound, name)
 			}
 			var contents []string
-			for _, f := range c.liveRecords(name) {
+			for _, f := range m.liveRecords(name) {
 				contents = append(contents, "function "+f.ID.Name)
 			}
-			for _, secret := range c.secretNames(name) {
+			for _, secret := range m.secretNames(name) {
 				contents = append(contents, "secret "+secret)
 			}
 			if len(contents) > 0 {
@@ -85,21 +85,9 @@ func (c *Control) DeleteNamespace(ctx context.Context, name string) error {
 	})
 }
 
-// releasing deletes something that other records may use, with those records current and none being added here.
-func (c *Control) releasing(ctx context.Context, write func() error) error {
-	return holding(ctx, c.references, allReferences, func() error {
-		if !c.Peers.Alone() {
-			if err := c.store.Sync(ctx); err != nil {
-				return err
-			}
-		}
-		return write()
-	})
-}
-
-func (c *Control) liveRecords(namespace string) []*record.Function {
+func (m *Manager) liveRecords(namespace string) []*record.Function {
 	var live []*record.Function
-	for _, e := range c.store.Functions.All() {
+	for _, e := range m.config.Store.Functions.All() {
 		if e.Value.Live() && e.Value.ID.Namespace == namespace {
 			live = append(live, e.Value)
 		}
@@ -107,21 +95,21 @@ func (c *Control) liveRecords(namespace string) []*record.Function {
 	return live
 }
 
-func (c *Control) knowsNamespace(name string) error {
-	if name != spec.DefaultNamespace && c.store.Namespaces.Cached(namespaceHandle(name)).Version == 0 {
+func (m *Manager) knowsNamespace(name string) error {
+	if name != spec.DefaultNamespace && m.config.Store.Namespaces.Cached(namespaceHandle(name)).Version == 0 {
 		return noNamespace(orchestrators.ErrInvalid, name)
 	}
 	return nil
 }
 
-func (c *Control) requireNamespace(ctx context.Context, name string) error {
-	if c.knowsNamespace(name) == nil {
+func (m *Manager) requireNamespace(ctx context.Context, name string) error {
+	if m.knowsNamespace(name) == nil {
 		return nil
 	}
-	if _, err := confirmMiss(ctx, c, c.store.Namespaces, namespaceHandle(name)); err != nil {
+	if _, err := confirmMiss(ctx, m, m.config.Store.Namespaces, namespaceHandle(name)); err != nil {
 		return err
 	}
-	return c.knowsNamespace(name)
+	return m.knowsNamespace(name)
 }
 
 func noNamespace(kind error, name string) error {

@@ -1,4 +1,4 @@
-package control
+package provider
 
 import (
 	"errors"
@@ -16,7 +16,7 @@ func TestUpdateTakesOneStartAndKeepsTheCount(t *testing.T) {
 		p := r.deployed("lingers", "scale.min=4")
 		began := time.Now()
 		r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4")))
-		status := r.settle(p, report.Complete, r.atLeast(4))
+		status := r.awaitRollout(p, report.Complete, r.atLeast(4))
 		if took := time.Since(began); took > 3*time.Second || status.UpdatedReplicas != 4 || status.Rollout.ServingRevision != 2 {
 			r.Errorf("after %s: %+v", took, status)
 		}
@@ -29,7 +29,7 @@ func TestSurgeLimitsExtraReplicas(t *testing.T) {
 			p := r.deployed("one", "scale.min=4")
 			r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4", "rollout.surge="+surge)))
 			peak := 0
-			r.settle(p, report.Complete, r.atLeast(4), func(report.Function) {
+			r.awaitRollout(p, report.Complete, r.atLeast(4), func(report.Function) {
 				total := 0
 				for _, w := range r.workloads() {
 					total += w.Count
@@ -61,7 +61,7 @@ func TestBadUpdateLeavesTheOldReplicasUntouched(t *testing.T) {
 				}
 				before, began := r.replicaIDs(), time.Now()
 				r.must(p.Update(r.Context(), fn, r.function(update[0], append(update[1:], "scale.min=2")...)))
-				status := r.settle(p, report.Failed, r.atLeast(2))
+				status := r.awaitRollout(p, report.Failed, r.atLeast(2))
 				if !strings.HasPrefix(status.Rollout.Reason, reason) || status.Rollout.ServingRevision != 1 || time.Since(began) > 35*time.Second {
 					r.Errorf("after %s: %+v", time.Since(began), status.Rollout)
 				}
@@ -77,7 +77,7 @@ func TestAPullCountsAsProgress(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Update(r.Context(), fn, r.function("large", "rollout.deadline=10s")))
-		r.settle(p, report.Complete, r.atLeast(1))
+		r.awaitRollout(p, report.Complete, r.atLeast(1))
 	})
 }
 
@@ -88,7 +88,7 @@ func TestFirstDeployReportsItsFailureAndKeepsTrying(t *testing.T) {
 		r.must(p.Deploy(r.Context(), fn, r.function("one", "node=b", "rollout.deadline=2s")))
 		r.await("it has failed", 5*time.Second, func() bool { return r.status(p).Rollout.State == report.Failed })
 		r.cluster.SetNodeDown(1, false)
-		r.settle(p, report.Complete)
+		r.awaitRollout(p, report.Complete)
 	})
 }
 
@@ -96,7 +96,7 @@ func TestAFailedRevisionsOutputIsKept(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Update(r.Context(), fn, r.function("crashes")))
-		r.settle(p, report.Failed)
+		r.awaitRollout(p, report.Failed)
 		if _, output, err := p.LogOrigin(r.Context(), fn); err != nil || output == nil || !strings.Contains(string(output.Text), "no database") {
 			r.Errorf("kept %+v, %v", output, err)
 		}
@@ -107,7 +107,7 @@ func TestFallbackRemovesAsFewAsWillDo(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.deployed("one", "scale.min=4", "memory=2Gi")
 		r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4", "memory=2Gi")))
-		if status := r.settle(p, report.Complete, r.atLeast(3)); status.Rollout.Strategy != "fallback" || status.UpdatedReplicas != 4 {
+		if status := r.awaitRollout(p, report.Complete, r.atLeast(3)); status.Rollout.Strategy != "fallback" || status.UpdatedReplicas != 4 {
 			r.Errorf("%+v", status)
 		}
 	})
@@ -117,7 +117,7 @@ func TestShortageOfRoomOnlyLimitsTheSurge(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.deployed("two", "scale.min=3", "memory=2Gi")
 		r.must(p.Update(r.Context(), fn, r.function("one", "scale.min=3", "memory=2Gi")))
-		if status := r.settle(p, report.Complete, r.atLeast(3)); status.Rollout.Strategy != "rolling" {
+		if status := r.awaitRollout(p, report.Complete, r.atLeast(3)); status.Rollout.Strategy != "rolling" {
 			r.Errorf("%+v", status)
 		}
 	})
@@ -128,7 +128,7 @@ func TestFailedFallbackBringsTheOldRevisionBack(t *testing.T) {
 		inRig(t, 1, func(r *rig) {
 			p := r.deployed("one", "scale.min=2", "memory=3Gi")
 			r.must(p.Update(r.Context(), fn, r.function("crashes", "scale.min=2", "memory=3Gi", "rollout.strategy="+strategy)))
-			if status := r.settle(p, report.Failed); status.Rollout.Reason != "exit code 3" || status.AvailableReplicas != 2 {
+			if status := r.awaitRollout(p, report.Failed); status.Rollout.Reason != "exit code 3" || status.AvailableReplicas != 2 {
 				r.Errorf("%s: %+v", strategy, status)
 			}
 		})
@@ -139,7 +139,7 @@ func TestRecreateNeverRunsBothRevisions(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.deployed("two", "scale.min=3")
 		r.must(p.Update(r.Context(), fn, r.function("one", "scale.min=3", "rollout.strategy=recreate")))
-		r.settle(p, report.Complete, func(report.Function) {
+		r.awaitRollout(p, report.Complete, func(report.Function) {
 			if all := r.workloads(); len(all) == 2 && len(all[0].Replicas) > 0 && len(all[1].Replicas) > 0 {
 				r.Fatalf("both run: %+v", all)
 			}
@@ -153,9 +153,9 @@ func TestOnlyAChangeRollsOut(t *testing.T) {
 		before := r.replicaIDs()
 		r.must(p.Update(r.Context(), fn, r.function("one")))
 		r.must(p.Update(r.Context(), fn, r.function("crashes")))
-		r.settle(p, report.Failed)
+		r.awaitRollout(p, report.Failed)
 		r.must(p.Update(r.Context(), fn, r.function("one")))
-		if status := r.settle(p, report.Complete); status.Revision != 3 || !slices.Equal(before, r.replicaIDs()) {
+		if status := r.awaitRollout(p, report.Complete); status.Revision != 3 || !slices.Equal(before, r.replicaIDs()) {
 			r.Errorf("%+v, replicas %v then %v", status, before, r.replicaIDs())
 		}
 
@@ -163,7 +163,7 @@ func TestOnlyAChangeRollsOut(t *testing.T) {
 		for range 2 {
 			before = r.replicaIDs()
 			r.must(p.Update(r.Context(), fn, r.function("one:local")))
-			if r.settle(p, report.Complete); slices.Equal(before, r.replicaIDs()) {
+			if r.awaitRollout(p, report.Complete); slices.Equal(before, r.replicaIDs()) {
 				r.Error("the replica was not replaced")
 			}
 		}
@@ -174,11 +174,11 @@ func TestUpdateAtZeroProvesItselfAndSleepsAgain(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Scale(r.Context(), fn, 0))
-		r.settle(p, report.Complete)
+		r.awaitRollout(p, report.Complete)
 		r.must(p.Update(r.Context(), fn, r.function("crashes")))
-		r.settle(p, report.Failed)
+		r.awaitRollout(p, report.Failed)
 		r.must(p.Update(r.Context(), fn, r.function("two")))
-		if status := r.settle(p, report.Complete); status.Replicas != 0 || status.Rollout.ServingRevision != 3 {
+		if status := r.awaitRollout(p, report.Complete); status.Replicas != 0 || status.Rollout.ServingRevision != 3 {
 			r.Errorf("%+v", status)
 		}
 	})
@@ -192,7 +192,7 @@ func TestScaleDuringABadRolloutReachesTheGoodRevision(t *testing.T) {
 		r.must(p.Scale(r.Context(), fn, 3))
 		r.await("three are available", 2*time.Second, func() bool { return r.status(p).AvailableReplicas == 3 })
 		r.must(p.Update(r.Context(), fn, r.function("two")))
-		r.settle(p, report.Complete, r.atLeast(3))
+		r.awaitRollout(p, report.Complete, r.atLeast(3))
 	})
 }
 
@@ -204,17 +204,17 @@ func TestHistoryAndUndo(t *testing.T) {
 		}
 		for range 6 {
 			r.must(p.Update(r.Context(), fn, r.function("crashes")))
-			r.settle(p, report.Failed)
+			r.awaitRollout(p, report.Failed)
 		}
 		history, err := p.History(r.Context(), fn)
-		if err != nil || len(history) != 5 || history[4].Number != 7 || history[4].Failure != "exit code 3" {
+		if err != nil || len(history) != 6 || !history[0].Served || history[5].Number != 7 || history[5].Failure != "exit code 3" {
 			r.Errorf("history: %+v, %v", history, err)
 		}
 		before := r.replicaIDs()
 		if restored, err := p.Undo(r.Context(), fn, 0); err != nil || restored != 1 {
 			r.Errorf("undo restored %d, %v", restored, err)
 		}
-		if status := r.settle(p, report.Complete); status.Spec.Image != "one" || !slices.Equal(before, r.replicaIDs()) {
+		if status := r.awaitRollout(p, report.Complete); status.Spec.Image != "one" || !slices.Equal(before, r.replicaIDs()) {
 			r.Errorf("%+v", status)
 		}
 	})
@@ -230,7 +230,7 @@ func TestRolloutWaitsForANodeThatIsOnlyDown(t *testing.T) {
 			r.Errorf("while the node is down the rollout is %+v", got)
 		}
 		r.cluster.SetNodeDown(1, false)
-		r.settle(p, report.Complete, r.atLeast(1))
+		r.awaitRollout(p, report.Complete, r.atLeast(1))
 	})
 }
 
@@ -243,6 +243,6 @@ func TestDrainOfTheServingRevisionIsCalledOffWhenItIsNeededAgain(t *testing.T) {
 		r.await("the old replicas are withdrawn", time.Second, func() bool { return r.status(p).AvailableReplicas == 0 })
 		r.must(p.Update(r.Context(), fn, r.function("hangs", "scale.min=2", "rollout.deadline=20s")))
 		r.await("they are back", time.Second, func() bool { return r.status(p).AvailableReplicas == 2 })
-		r.settle(p, report.Failed, r.atLeast(2))
+		r.awaitRollout(p, report.Failed, r.atLeast(2))
 	})
 }

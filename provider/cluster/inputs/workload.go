@@ -1,4 +1,4 @@
-package control
+package inputs
 
 import (
 	"maps"
@@ -13,8 +13,8 @@ import (
 // port, which is as long as write_timeout. Routing has stopped before the signal.
 const watchdogLinger = "100ms"
 
-// workloadSpec is what the platform is asked to run, but for the registry login.
-func (c *Control) workloadSpec(id spec.ID, revision *record.Revision, w record.Workload) orchestrators.WorkloadSpec {
+// WorkloadSpec is what the platform is asked to run, but for the registry login.
+func WorkloadSpec(id spec.ID, revision *record.Revision, w record.Workload) orchestrators.WorkloadSpec {
 	s, watchdog := revision.Spec, revision.Watchdog()
 
 	env := map[string]string{"OPENFAAS_NAME": id.Name, "OPENFAAS_NAMESPACE": id.Namespace}

@@ -1,4 +1,4 @@
-package control
+package provider
 
 import (
 	"context"
@@ -17,23 +17,26 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/orchestrators/memory"
+	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
+	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 )
 
 const (
-	gib   = 1 << 30
-	start = 300 * time.Millisecond
+	gib       = 1 << 30
+	startTime = 300 * time.Millisecond
 )
 
 var testImages = map[string]memory.Image{
-	"one":     {Start: start, Linger: 100 * time.Millisecond},
-	"two":     {Start: start, Listen: 2 * time.Second, Linger: time.Second},
-	"lingers": {Start: start, Linger: 30 * time.Second},
-	"large":   {Pull: 45 * time.Second, Start: start},
-	"crashes": {Start: start, ExitCode: 3, Lines: []string{"panic: no database"}},
-	"hangs":   {Start: start, Listen: time.Hour},
+	"one":     {Start: startTime, Linger: 100 * time.Millisecond},
+	"two":     {Start: startTime, Listen: 2 * time.Second, Linger: time.Second},
+	"lingers": {Start: startTime, Linger: 30 * time.Second},
+	"large":   {Pull: 45 * time.Second, Start: startTime},
+	"crashes": {Start: startTime, ExitCode: 3, Lines: []string{"panic: no database"}},
+	"hangs":   {Start: startTime, Listen: time.Hour},
 }
 
 // rig is a fake cluster and its providers, on the fake clock. It fails the test
@@ -51,7 +54,8 @@ type rig struct {
 }
 
 type running struct {
-	*Control
+	*core
+	*manage.Manager
 	driver *memory.Driver
 	kill   func()
 }
@@ -77,7 +81,7 @@ func inRig(t *testing.T, seed uint64, test func(*rig)) {
 
 func (r *rig) checkWithdrawn(workload orchestrators.WorkloadID, id orchestrators.ReplicaID) {
 	for _, p := range r.alive() {
-		if f := p.view.Function(workload.Owner()); f != nil {
+		if f := p.tracker.Function(workload.Owner()); f != nil {
 			for _, replica := range f.Replicas() {
 				if replica.ID == string(id) && replica.Available {
 					r.Errorf("%s of %s was stopped while a provider had it in rotation", id, workload)
@@ -113,13 +117,15 @@ func (r *rig) startProvider() *running {
 	p := &running{driver: r.cluster.Driver("test")}
 	cluster, err := p.driver.Connect(r.Context())
 	r.must(err)
-	p.Control = New(Config{
-		Driver: p.driver, Cluster: cluster, Images: r.images, CallLimit: 5 * time.Minute, HoldTimeout: time.Minute, HoldLimit: 1000,
-		Dial: r.cluster.Dial, PeerAddr: addr, PeerTransport: r, RolloutEnded: func(report.RolloutState) {}, Logger: logger,
-	})
+	p.core = newCore(Config{
+		Driver: p.driver, Images: r.images, Server: server.Config{WriteTimeout: 5 * time.Minute}, HoldTimeout: time.Minute, HoldLimit: 1000,
+		Metrics: metrics.New(), Logger: logger,
+	}, cluster, reach{dial: r.cluster.Dial, peers: r, peerAddr: addr})
+	p.Manager = p.manager
+	r.must(p.load(r.Context()))
 	ctx, cancel := context.WithCancel(context.Background())
 	var run sync.WaitGroup
-	run.Go(func() { p.Run(ctx) })
+	run.Go(func() { p.run(ctx) })
 	p.kill = func() {
 		r.mu.Lock()
 		delete(r.providers, addr)
@@ -127,7 +133,7 @@ func (r *rig) startProvider() *running {
 		cancel()
 		run.Wait()
 	}
-	r.must(p.Load(ctx))
+	p.tracker.WaitProbed(ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.providers[addr] = p
@@ -143,7 +149,7 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, errors.New("connection refused")
 	}
 	reply := httptest.NewRecorder()
-	p.Peers.ServeHTTP(reply, request)
+	p.peerHandler.ServeHTTP(reply, request)
 	return reply.Result(), nil
 }
 
@@ -220,8 +226,8 @@ func (r *rig) await(what string, limit time.Duration, done func() bool) time.Dur
 	return time.Since(began)
 }
 
-// settle waits until fn's rollout is in that state and one workload is left, at the full count. It calls each watcher meanwhile.
-func (r *rig) settle(p *running, state report.RolloutState, watchers ...func(report.Function)) report.Function {
+// awaitRollout waits until fn's rollout is in that state and one workload is left, at the full count. It calls each watcher meanwhile.
+func (r *rig) awaitRollout(p *running, state report.RolloutState, watchers ...func(report.Function)) report.Function {
 	r.Helper()
 	r.await("the rollout is "+string(state), 10*time.Minute, func() bool {
 		status, workloads := r.status(p), r.workloads(record.Owner(fn))
@@ -239,7 +245,7 @@ func (r *rig) deployed(image string, options ...string) *running {
 	r.Helper()
 	p := r.startProvider()
 	r.must(p.Deploy(r.Context(), fn, r.function(image, options...)))
-	r.settle(p, report.Complete)
+	r.awaitRollout(p, report.Complete)
 	return p
 }
 

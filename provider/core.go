@@ -1,0 +1,92 @@
+package provider
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/manage"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/sweep"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
+)
+
+// core is every part that needs the cluster, from the store up.
+type core struct {
+	store      *store.Store
+	peers      *peers.Peers
+	proxy      *proxy.Proxy
+	tracker    *track.Tracker
+	sweeper    *sweep.Sweeper
+	reconciler *reconcile.Reconciler
+	manager    *manage.Manager
+	logs       *logs.Logs
+	// peerHandler answers the other providers.
+	peerHandler http.Handler
+}
+
+// reach is how a core finds replicas and other providers, and is found.
+type reach struct {
+	dial     probe.Dial
+	peers    http.RoundTripper
+	peerAddr netip.AddrPort
+}
+
+// newCore reads nothing and starts nothing.
+func newCore(config Config, cluster orchestrators.Cluster, reach reach) *core {
+	c, id := new(core), rand.Text()[:12]
+	driver, logger, callLimit := config.Driver, config.Logger, config.Server.WriteTimeout
+
+	c.store = store.New(driver, id, logger)
+	c.peers = peers.New(peers.Config{ID: id, Table: c.store.Providers, Addr: reach.peerAddr, Transport: reach.peers, Logger: logger})
+	source := &inputs.Source{Secrets: c.store.Secrets, Logins: config.Images, NodesOwnLogins: config.NodesOwnLogins, Peers: c.peers}
+	c.proxy = proxy.New(proxy.Config{
+		Timeout: callLimit, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit, Network: config.Network, Logger: logger,
+		Find: func(ctx context.Context, id spec.ID) error {
+			_, err := c.manager.Status(ctx, id)
+			return err
+		},
+	})
+	c.tracker = track.New(track.Config{Driver: driver, Cluster: cluster, Store: c.store, Proxy: c.proxy, Dial: reach.dial, Logger: logger})
+	c.sweeper = sweep.New(driver, c.store, logger)
+	c.reconciler = reconcile.New(reconcile.Config{
+		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper,
+		CallLimit: callLimit, HoldTimeout: config.HoldTimeout, RolloutEnded: config.Metrics.RolloutEnded, Logger: logger,
+	})
+	c.manager = manage.New(manage.Config{
+		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
+	})
+	c.logs = logs.New(driver, c.manager, logger)
+	c.peerHandler = c.peers.Handler(c.reconciler)
+	return c
+}
+
+// load joins the other providers and reads the cluster. It is called until it succeeds.
+func (c *core) load(ctx context.Context) error {
+	if err := c.peers.Join(ctx); err != nil {
+		return err
+	}
+	if err := c.store.Load(ctx); err != nil {
+		return err
+	}
+	return c.tracker.Load(ctx)
+}
+
+// run follows load, and returns once ctx has ended and every loop with it.
+func (c *core) run(ctx context.Context) {
+	var parts sync.WaitGroup
+	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run} {
+		parts.Go(func() { run(ctx) })
+	}
+	parts.Wait()
+}

@@ -1,0 +1,140 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+// rolloutReserve is the room that an accepted record leaves for its rollout's own state.
+const rolloutReserve = 4 << 10
+
+// edit returns a function's next record, or the current one to store nothing. It may be called more than once.
+type edit func(current *record.Function) (*record.Function, error)
+
+// Deploy stores a new function.
+func (m *Manager) Deploy(ctx context.Context, id spec.ID, s *spec.Spec) error {
+	return m.deploy(ctx, id, s, func(current *record.Function, revision record.Revision) (*record.Function, error) {
+		if current.Live() {
+			return nil, orchestrators.Errorf(orchestrators.ErrConflict, "function %s already exists: update it instead", id)
+		}
+		now := time.Now().UTC()
+		next := &record.Function{ID: id, UID: rand.Text()[:16], CreatedAt: now}
+		if current != nil {
+			next.Workloads = current.Workloads
+		}
+		next.SetReplicas(s.Scaling.Min, now)
+		return accept(next, revision)
+	})
+}
+
+// Update stores a new revision of a function, unless it would change nothing.
+func (m *Manager) Update(ctx context.Context, id spec.ID, s *spec.Spec) error {
+	// faas-cli tries this before it creates a function, so spare the registry a second lookup.
+	if err := m.changeLive(ctx, id, func(current *record.Function) (*record.Function, error) { return current, nil }); err != nil {
+		return err
+	}
+	return m.deploy(ctx, id, s, func(current *record.Function, revision record.Revision) (*record.Function, error) {
+		if !current.Live() {
+			return nil, noFunction(id)
+		}
+		// A registry that describes the image without a login shows that none is needed any more.
+		lostLogin := m.lostLogin(current, &revision)
+		if lostLogin != nil && len(revision.Image.Platforms) == 0 {
+			return nil, lostLogin
+		}
+		if revision.SameCode(current.Newest()) && current.Failure() == "" && lostLogin == nil {
+			return current, nil
+		}
+		return accept(current.Clone(), revision)
+	})
+}
+
+// Undo stores an earlier revision as the newest, and returns its number. Zero asks for the last good one before the newest.
+func (m *Manager) Undo(ctx context.Context, id spec.ID, to int) (restored int, err error) {
+	err = m.addReferences(ctx, func(ctx context.Context) error {
+		return m.changeLive(ctx, id, func(current *record.Function) (*record.Function, error) {
+			earlier, err := current.UndoTarget(to)
+			if err != nil {
+				return nil, err
+			}
+			restored = earlier.Number
+			revision := record.Revision{Spec: earlier.Spec, Image: earlier.Image, UndoOf: earlier.Number}
+			if err := cmp.Or(m.lostLogin(current, &revision), m.vet(ctx, id, &revision)); err != nil {
+				return nil, err
+			}
+			return accept(current.Clone(), revision)
+		})
+	})
+	return restored, err
+}
+
+// Scale stores a function's count.
+func (m *Manager) Scale(ctx context.Context, id spec.ID, replicas int) error {
+	return m.changeLive(ctx, id, func(current *record.Function) (*record.Function, error) {
+		bounds := current.InForce().Spec.Scaling
+		lowest, highest := bounds.Min, bounds.Highest()
+		if current.Phase() != record.Failed {
+			// A deploy that raises the maximum may be followed by a scale at once.
+			highest = max(highest, current.Newest().Spec.Scaling.Highest())
+		}
+		switch {
+		case replicas == current.Replicas:
+			return current, nil
+		case replicas > highest:
+			return nil, orchestrators.Invalid("replicas: %d is above %s's maximum of %d: raise its label com.openfaas.scale.max", replicas, id, highest)
+		case replicas != 0 && replicas < lowest:
+			return nil, orchestrators.Invalid(
+				"replicas: %d is below %s's minimum of %d: roll out a lower label com.openfaas.scale.min, or scale to 0", replicas, id, lowest)
+		}
+		next := current.Clone()
+		next.SetReplicas(replicas, time.Now().UTC())
+		return next, nil
+	})
+}
+
+// Delete takes a function out of the API at once. Its replicas finish their calls.
+func (m *Manager) Delete(ctx context.Context, id spec.ID) error {
+	return m.changeLive(ctx, id, func(current *record.Function) (*record.Function, error) { return current.Tombstone(), nil })
+}
+
+func (m *Manager) deploy(ctx context.Context, id spec.ID, s *spec.Spec, add func(*record.Function, record.Revision) (*record.Function, error)) error {
+	image, err := m.config.Images.Resolve(ctx, s.Image)
+	if err != nil {
+		return err
+	}
+	revision := record.Revision{Spec: s, Image: image}
+	return m.addReferences(ctx, func(ctx context.Context) error {
+		if err := m.vet(ctx, id, &revision); err != nil {
+			return err
+		}
+		return m.change(ctx, id, func(current *record.Function) (*record.Function, error) { return add(current, revision) })
+	})
+}
+
+func (m *Manager) changeLive(ctx context.Context, id spec.ID, edit edit) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return m.change(ctx, id, func(current *record.Function) (*record.Function, error) {
+		if !current.Live() {
+			return nil, noFunction(id)
+		}
+		return edit(current)
+	})
+}
+
+// change stores a function's record, and routes by it before the user hears back. That also wakes its loop.
+func (m *Manager) change(ctx context.Context, id spec.ID, edit edit) error {
+	defer m.config.Tracker.Sync(record.Owner(id))
+	return m.config.Store.Functions.Update(ctx, record.Handle(id), edit)
+}
+
+func accept(f *record.Function, revision record.Revision) (*record.Function, error) {
+	f.Accept(revision, time.Now().UTC())
+	return f, f.Fit(orchestrators.MaxRecordBytes - rolloutReserve)
+}

@@ -1,0 +1,83 @@
+// Package manage does what users ask for. A write stores a record and returns;
+// package reconcile then acts on it. A read is served from memory.
+package manage
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
+)
+
+const (
+	// writeTimeout bounds a user's write once nothing but the orchestrator is left to ask.
+	writeTimeout = 4 * time.Second
+	// parallelMisses bounds the reads that callers can cause by asking for unknown names.
+	parallelMisses = 4
+	exclusive      = 1 << 30
+)
+
+// Resolver looks an image up in its registry.
+type Resolver interface {
+	Resolve(ctx context.Context, image string) (spec.Image, error)
+}
+
+// Config is the parts and settings that a Manager works with.
+type Config struct {
+	Driver  orchestrators.Driver
+	Cluster orchestrators.Cluster
+	Store   *store.Store
+	Tracker *track.Tracker
+	Peers   *peers.Peers
+	Inputs  *inputs.Source
+	Images  Resolver
+	// CallLimit is the provider's write_timeout.
+	CallLimit time.Duration
+}
+
+// Manager reads and changes the installation for the API.
+type Manager struct {
+	config    Config
+	missSlots *semaphore.Weighted
+	// references is a lock with a context: shared by a write that refers to a secret or namespace, exclusive to one that deletes it.
+	references *semaphore.Weighted
+}
+
+// New starts nothing.
+func New(config Config) *Manager {
+	return &Manager{config: config, missSlots: semaphore.NewWeighted(parallelMisses), references: semaphore.NewWeighted(exclusive)}
+}
+
+// addReferences makes a write that relies on a namespace and secrets staying.
+func (m *Manager) addReferences(ctx context.Context, write func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return withSemaphore(ctx, m.references, 1, func() error { return write(ctx) })
+}
+
+// deleteReferenced deletes something that other records may use, with those records current and none being added here.
+func (m *Manager) deleteReferenced(ctx context.Context, write func() error) error {
+	return withSemaphore(ctx, m.references, exclusive, func() error {
+		if !m.config.Peers.Alone() {
+			if err := m.config.Store.Sync(ctx); err != nil {
+				return err
+			}
+		}
+		return write()
+	})
+}
+
+func withSemaphore(ctx context.Context, s *semaphore.Weighted, weight int64, work func() error) error {
+	if err := s.Acquire(ctx, weight); err != nil {
+		return orchestrators.NoAnswer(err)
+	}
+	defer s.Release(weight)
+	return work()
+}

@@ -1,0 +1,91 @@
+package record
+
+import (
+	"cmp"
+	"iter"
+	"reflect"
+	"strconv"
+)
+
+// Formats is a format for each kind of record. Zero stands for format 1.
+type Formats struct {
+	Function  int `json:"function,omitempty"`
+	Secret    int `json:"secret,omitempty"`
+	Namespace int `json:"namespace,omitempty"`
+	Providers int `json:"providers,omitempty"`
+}
+
+// Readable is the newest formats that this release reads.
+var Readable = Formats{Function: 2, Secret: 1, Namespace: 1, Providers: 1}
+
+// FormatIn returns the format of T's kind.
+func FormatIn[T Value](formats Formats) int {
+	var format int
+	switch any((*T)(nil)).(type) {
+	case *Function:
+		format = formats.Function
+	case *Secret:
+		format = formats.Secret
+	case *Namespace:
+		format = formats.Namespace
+	case *Providers:
+		format = formats.Providers
+	}
+	return cmp.Or(format, 1)
+}
+
+// FormatOf returns the oldest format that holds all of v, which may be nil, and the field that asks for it.
+func FormatOf[T Value](v *T) (format int, field string) {
+	format = 1
+	for added := range addedFields(reflect.ValueOf(v)) {
+		if added.format > format {
+			format, field = added.format, added.name
+		}
+	}
+	return format, field
+}
+
+// ClearNewer empties the fields of v that the format lacks.
+func ClearNewer[T Value](v *T, format int) {
+	for added := range addedFields(reflect.ValueOf(v)) {
+		if added.format > format {
+			added.value.SetZero()
+		}
+	}
+}
+
+// addedField is a field that came after format 1, as its tag says: `format:"2"`.
+type addedField struct {
+	name   string
+	format int
+	value  reflect.Value
+}
+
+// addedFields yields those within v that are not empty.
+func addedFields(v reflect.Value) iter.Seq[addedField] {
+	return func(yield func(addedField) bool) { walkFields(v, yield) }
+}
+
+func walkFields(v reflect.Value, yield func(addedField) bool) bool {
+	switch v.Kind() {
+	case reflect.Pointer:
+		return walkFields(v.Elem(), yield)
+	case reflect.Slice:
+		for i := range v.Len() {
+			if !walkFields(v.Index(i), yield) {
+				return false
+			}
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if !field.IsExported() || value.IsZero() {
+				continue
+			}
+			format, _ := strconv.Atoi(field.Tag.Get("format"))
+			if format > 0 && !yield(addedField{field.Name, format, value}) || !walkFields(value, yield) {
+				return false
+			}
+		}
+	}
+	return true
+}

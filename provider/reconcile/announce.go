@@ -1,0 +1,67 @@
+package reconcile
+
+import (
+	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
+	"github.com/faas-caravan/faas-caravan/provider/model/record"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
+)
+
+// announce logs what a stored plan changed.
+func (l *loop) announce(before *record.Function, plan rollout.Plan) {
+	logger, next := l.Logger.With("function", before.ID.String()), plan.Function
+	if next == nil {
+		logger.Info("removed")
+		return
+	}
+	if next.Replicas != before.Replicas {
+		logger.Info("scaled", "from", before.Replicas, "to", next.Replicas)
+	}
+	if plan.Started != "" {
+		logger.Info("rollout started", "cause", plan.Started)
+	}
+	if next.Rollout.FellBack && !before.Rollout.FellBack {
+		logger.Info("removing old replicas first, to make room")
+	}
+	if plan.Completed {
+		logger.Info("rollout complete", "revision", next.ServingRevision())
+		l.RolloutEnded(report.Complete)
+	}
+	if plan.Failed != nil {
+		logger.Warn("rollout failed", "reason", plan.Failed.Reason)
+		l.RolloutEnded(report.Failed)
+	}
+	for _, id := range plan.Adopted {
+		logger.Warn("a workload has more replicas than it was given; putting it right", "workload", id)
+	}
+}
+
+// noteCounts remembers the counts of workloads that are as their record says.
+func (l *loop) noteCounts(snapshot track.Snapshot) {
+	clear(l.lastCounts)
+	for id, seen := range snapshot.Observed {
+		if w := snapshot.Wanted(id); w != nil && w.Count == seen.Count {
+			l.lastCounts[id] = seen.Count
+		}
+	}
+}
+
+// announceRepairs logs the writes that undo a change made by hand.
+func (l *loop) announceRepairs(snapshot track.Snapshot, plan rollout.Plan) {
+	for _, w := range plan.Create {
+		if _, existed := l.lastCounts[w.ID]; existed {
+			l.Logger.Warn("a workload was removed by hand; putting it right", "function", l.name(), "workload", w.ID)
+		}
+	}
+	for _, scale := range plan.Scale {
+		if count, known := l.lastCounts[scale.ID]; known && count == scale.To && scale.From < count {
+			l.Logger.Warn("a workload was scaled down by hand; putting it right", "function", l.name(), "workload", scale.ID)
+		}
+	}
+	for _, id := range plan.Remove {
+		if snapshot.Wanted(id) == nil {
+			l.Logger.Warn("removing a workload that no function has", "workload", id)
+		}
+	}
+	clear(l.lastCounts)
+}

@@ -1,0 +1,200 @@
+package track
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
+	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+)
+
+// Function is one function's record, workloads, probes and pool. Each change to them ends in reroute.
+type Function struct {
+	Owner orchestrators.Owner
+	// Changed is raised whenever its loop may have something to do.
+	Changed pace.Signal
+
+	tracker *Tracker
+
+	mu        sync.Mutex
+	forgotten bool
+	facts     view.Facts
+	// version is the record's, which was taken in at recordAt.
+	version  orchestrators.Version
+	recordAt time.Time
+	// The workloads were read at readAt in the tracker's sequence, and are fresh if that is after staleAt.
+	readAt, staleAt uint64
+	probed          map[orchestrators.ReplicaID]*probedReplica
+	// senders is how many providers divide each replica's max_inflight.
+	senders int
+	pool    *proxy.Pool
+	// earlierCalls were made to a deleted function of the same name.
+	earlierCalls uint64
+	// view follows from the above.
+	view *view.View
+}
+
+// Snapshot is a function at one moment. Nothing in it may be changed.
+type Snapshot struct {
+	*view.View
+	Version  orchestrators.Version
+	RecordAt time.Time
+	// Fresh says that the workloads were read after the record, and after the last write to them.
+	Fresh bool
+	Load  proxy.Load
+}
+
+func newFunction(t *Tracker, owner orchestrators.Owner) *Function {
+	facts := view.Facts{RestartsUnhealthy: t.config.Cluster.RestartsUnhealthy}
+	return &Function{
+		Owner: owner, Changed: pace.NewSignal(), tracker: t, senders: 1, facts: facts, view: view.Of(facts),
+		probed: map[orchestrators.ReplicaID]*probedReplica{},
+	}
+}
+
+// takeRecord takes in the store's copy of the record.
+func (f *Function) takeRecord() {
+	e := f.tracker.config.Store.Functions.Cached(string(f.Owner))
+	if e.Version == f.version {
+		return
+	}
+	f.version, f.recordAt, f.staleAt = e.Version, time.Now(), f.tracker.sequence.Add(1)
+	previous := f.facts.Record
+	if f.facts.RecordErr = e.Err; e.Err == nil {
+		f.facts.Record = e.Value
+	}
+	switch current := f.facts.Record; {
+	case current == nil && f.pool != nil:
+		f.pool.Close()
+		f.pool, f.earlierCalls = nil, 0
+	case current != nil && f.pool == nil:
+		f.pool = f.tracker.config.Proxy.Open(current.ID, proxy.Events{Demand: f.Changed.Raise, Drained: f.Changed.Raise, DialFailed: f.recheck})
+	case current != nil && current.UID != previous.UID:
+		f.earlierCalls = f.pool.Load().Calls
+	}
+	f.reroute()
+}
+
+func (f *Function) takeWorkloads(readAt uint64, workloads []orchestrators.Workload) {
+	if readAt < f.readAt {
+		return
+	}
+	f.readAt = readAt
+	slices.SortFunc(workloads, func(a, b orchestrators.Workload) int { return cmp.Compare(a.ID, b.ID) })
+	if !reflect.DeepEqual(workloads, f.facts.Workloads) {
+		f.facts.Workloads = workloads
+		f.reroute()
+	}
+}
+
+// reroute derives the view, gives the pool its route, and wakes the loop.
+func (f *Function) reroute() {
+	f.facts.Now, f.facts.Verdicts = time.Now(), f.followReplicas()
+	f.view = view.Of(f.facts)
+	if f.pool != nil {
+		f.pool.Set(f.route())
+	}
+	f.Changed.Raise()
+}
+
+func (f *Function) route() proxy.Route {
+	route := proxy.Route{Deleted: !f.view.Record.Live(), Cause: f.view.Cause.Kind}
+	for i, replica := range f.view.Available {
+		route.Endpoints = append(route.Endpoints, proxy.Endpoint{ID: replica.ID, Addr: replica.Addr})
+		if i > 0 && replica.Revision == f.view.Available[i-1].Revision {
+			continue
+		}
+		// While two revisions serve, calls get the longer time and the tighter bound.
+		watchdog := replica.Revision.Watchdog()
+		route.Timeout = max(route.Timeout, watchdog.WriteTimeout)
+		if watchdog.MaxInflight > 0 {
+			share := max(1, watchdog.MaxInflight/f.senders)
+			route.MaxInflight = min(share, cmp.Or(route.MaxInflight, share))
+		}
+	}
+	return route
+}
+
+// Invalidate says that the workloads have been written to since they were read.
+func (f *Function) Invalidate() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.staleAt = f.tracker.sequence.Add(1)
+}
+
+// ShareWith sets how many other providers are sending calls to the function.
+func (f *Function) ShareWith(others int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.senders != others+1 {
+		f.senders = others + 1
+		f.reroute()
+	}
+}
+
+// SetObstacle says why the function's loop cannot go on, or with the zero value that it can.
+func (f *Function) SetObstacle(obstacle rollout.Reason) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.facts.Obstacle != obstacle {
+		f.facts.Obstacle = obstacle
+		f.reroute()
+	}
+}
+
+// Snapshot returns the function as it is now.
+func (f *Function) Snapshot() Snapshot {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := Snapshot{View: f.view, Version: f.version, RecordAt: f.recordAt, Fresh: f.readAt > f.staleAt}
+	if f.pool != nil {
+		s.Load = f.pool.Load()
+	}
+	return s
+}
+
+// Status returns a live function's status and the view that it follows from, which is otherwise nil.
+func (f *Function) Status() (report.Function, *view.View) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.view.Record.Live() {
+		return report.Function{}, nil
+	}
+	status, load := f.view.Status(), f.pool.Load()
+	status.Invocations, status.InFlight, status.Held = load.Calls-f.earlierCalls, load.InFlight, load.Held
+	return status, f.view
+}
+
+// Replicas describes each replica of a live function.
+func (f *Function) Replicas() []report.Replica {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	replicas := f.view.Replicas()
+	for i, replica := range replicas {
+		replicas[i].InFlight = f.pool.InFlight(orchestrators.ReplicaID(replica.ID))
+	}
+	return replicas
+}
+
+// Undrained returns the workloads that have a call from this provider on a withdrawn replica.
+func (f *Function) Undrained() []orchestrators.WorkloadID {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var undrained []orchestrators.WorkloadID
+	for _, seen := range f.facts.Workloads {
+		w := f.facts.Wanted(seen.ID)
+		if w != nil && slices.ContainsFunc(seen.Replicas, func(r orchestrators.Replica) bool {
+			return w.Withdrawn(r.ID) && f.pool.InFlight(r.ID) > 0
+		}) {
+			undrained = append(undrained, seen.ID)
+		}
+	}
+	return undrained
+}
