@@ -1,10 +1,15 @@
 package proxy
 
 import (
+	"bufio"
+	"crypto/tls"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 )
@@ -39,6 +44,24 @@ func (r *rig) wantOthersServed() {
 	body := strings.Repeat("0123456789", 100_000)
 	answerOf(r.client.Post("http://"+r.addr+"/function/other", "", inChunks(body))).want(r.t, 200, body)
 	equal(r.t, answerOf(r.client.Get("http://"+r.addr+"/system/info")).StatusCode, 404)
+}
+
+func TestLargeHeadersOverTLS(t *testing.T) {
+	t.Parallel()
+	r, trust := secureRig(t)
+	r.route(replicaOf(t, "a", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, len(r.Header.Get("X"))) }))
+	conn, err := tls.Dial("tcp", r.addr, trust)
+	must.OK(t, err)
+	defer conn.Close()
+	w := wire{conn, bufio.NewReader(conn)}
+	for _, size := range []int{60_000, 5000, 1, 20_000, 2} {
+		fmt.Fprintf(w, "GET /function/fn HTTP/1.1\r\nHost: h\r\nX: %s\r\n\r\n", strings.Repeat("x", size))
+		w.answer().want(t, 200, fmt.Sprint(size))
+		if size == 20_000 {
+			// The server takes the large buffer away meanwhile.
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
 }
 
 func TestCallsPastTheBudgetAreRefused(t *testing.T) {

@@ -27,7 +27,7 @@ const (
 	ownMemory = 48 << 20
 
 	// evictionAge spares a connection whose request is probably on its way.
-	evictionAge = 250 * time.Millisecond
+	evictionAge = time.Second
 	// evictionSample is how many connections are looked at for each that is evicted.
 	evictionSample = 256
 	roomStep       = 5 * time.Millisecond
@@ -88,9 +88,12 @@ func (l *listener) grow(c *conn, bytes int) bool {
 func (l *listener) longestWaiting(except *conn) (oldest *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	before, seen := time.Now().Add(-evictionAge).UnixNano(), 0
+	now := time.Now()
+	before, seen := now.Add(-evictionAge).UnixNano(), 0
 	for c := range l.conns {
-		if since := c.since.Load(); since < before && c != except && c.claim.In(&l.waiting) > 0 {
+		since := c.since.Load()
+		// One that has sent something may only be waiting for a core.
+		if since < before && c != except && c.claim.In(&l.waiting) > 0 && (!c.Readable() || since < now.Add(-headerTimeout).UnixNano()) {
 			oldest, before = c, since
 		}
 		if seen++; seen == evictionSample {

@@ -3,7 +3,6 @@ package server
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"net"
 	"runtime"
 	"strconv"
@@ -17,14 +16,18 @@ import (
 	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
-func awaitAllReleased(t *testing.T, s *Server) {
+func await(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	b := s.listener.Load().budget
-	for end := time.Now().Add(patience); b.Used() != 0; time.Sleep(time.Millisecond) {
+	for end := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
 		if time.Now().After(end) {
-			t.Fatalf("%d bytes are still charged", b.Used())
+			t.Fatalf("waited in vain for %s", what)
 		}
 	}
+}
+
+func awaitAllReleased(t *testing.T, s *Server) {
+	t.Helper()
+	await(t, "all memory to be released", func() bool { return s.listener.Load().budget.Used() == 0 })
 }
 
 func TestHeadersOfAnySizeShareAConnection(t *testing.T) {
@@ -77,6 +80,7 @@ func TestIdleConnectionIsCheapWhateverItCarried(t *testing.T) {
 		in.Reset(conn)
 		client{conn, t, in}.get("/function/a", "X: "+strings.Repeat("x", i%2*60<<10)).want(200, "x")
 	}
+	await(t, "the large buffers to be given up", func() bool { return s.listener.Load().budget.Used() == connections*connCost })
 	each := (heap() - before) / connections
 	if t.Logf("%d bytes each", each); each > 12<<10 {
 		t.Error("that is too much")
@@ -85,21 +89,21 @@ func TestIdleConnectionIsCheapWhateverItCarried(t *testing.T) {
 
 func TestWaitingConnectionsMakeRoomForNewOnes(t *testing.T) {
 	t.Parallel()
-	// The budget is 1 MiB, of which waiting connections get half.
-	s := start(t, Config{Memory: 4 << 20}, say("call"), say("management"))
+	// The budget is 2 MiB, of which waiting connections get half.
+	s := start(t, Config{Memory: 8 << 20}, say("call"), say("management"))
 	var stalled []client
-	for range 40 {
+	for range 50 {
 		c := connect(t, s)
 		fmt.Fprint(c, "GET /function/a HTTP/1.1\r\nHo")
 		stalled = append(stalled, c)
 	}
 	operator := connect(t, s).get("/system/info")
 	operator.want(200, "management")
-	if _, err := stalled[0].in.ReadByte(); err != io.EOF { //nolint:errorlint // it is never wrapped
-		t.Fatalf("the oldest connection got %v, want its end", err)
+	if open := len(s.listener.Load().open()); open > 34 {
+		t.Fatalf("%d connections are open", open)
 	}
 	// Evicting every other connection would not make room for this header.
-	greedy := connect(t, s).get("/function/a", strings.Repeat("A: b\r\n", 10_000)+"A: b")
+	greedy := connect(t, s).get("/function/a", strings.Repeat("A:\r\n", 16_000)+"A: b")
 	greedy.want(503, "overloaded")
 	for _, c := range append(stalled, operator, greedy) {
 		must.OK(t, c.Close())

@@ -151,9 +151,7 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 			forgetHeader(ctx)
 		}
 	}()
-	c.inHeader = false
-	// A pipelined header was read, uncharged, with the request before it.
-	c.chargeHeader(headerCost(header.RawHeaders()) + 2*headerCost(header.RequestURI()))
+	c.endHeader(header)
 	switch {
 	case c.overloaded:
 		refuseOverload(ctx)

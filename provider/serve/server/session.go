@@ -4,12 +4,20 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
+	"time"
+
+	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 )
 
-// smallBuffer holds the header of nearly every request.
-const smallBuffer = 4 << 10
+const (
+	// smallBuffer holds the header of nearly every request.
+	smallBuffer = 4 << 10
+	// largeGrace is how long a session keeps its large buffer for another large header.
+	largeGrace = 50 * time.Millisecond
+)
 
 var errOverloaded = errors.New("no memory for the request's header")
 
@@ -22,7 +30,8 @@ type session struct {
 	net.Conn
 	conn *conn
 
-	large bool // it is at the server with large buffers
+	large        bool // it is at the server with large buffers
+	lastWasLarge bool // its last header needed one
 	// handingOver hides from the client that a server is giving the session up.
 	handingOver bool
 	// recent is the last smallBuffer bytes read, which are those in a buffer that has filled up.
@@ -84,11 +93,26 @@ func (c *session) Read(p []byte) (int, error) {
 	// A server that reads while idle has nothing in its buffer.
 	if c.conn.idle.Load() {
 		if c.large {
-			c.handingOver = true
-			return 0, io.EOF
+			return c.readOrHandBack(p)
 		}
 		c.recent = c.recent[:0]
 	}
+	return c.read(p)
+}
+
+// readOrHandBack spares a client that sends one large header after another two handovers for each.
+func (c *session) readOrHandBack(p []byte) (int, error) {
+	if c.lastWasLarge {
+		_ = c.SetReadDeadline(time.Now().Add(largeGrace))
+		if n, err := c.read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+	}
+	c.handingOver = true
+	return 0, io.EOF
+}
+
+func (c *session) read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if !c.large {
 		c.remember(p[:n])
@@ -106,6 +130,13 @@ func (c *session) remember(read []byte) {
 		c.recent = c.recent[:copy(c.recent, c.recent[excess:])]
 	}
 	c.recent = append(c.recent, read...)
+}
+
+// endHeader also charges a pipelined header, which was read with the request before it.
+func (c *session) endHeader(header *fasthttp.RequestHeader) {
+	lines, uri := header.RawHeaders(), header.RequestURI()
+	c.inHeader, c.lastWasLarge = false, len(lines)+len(uri) > smallBuffer
+	c.chargeHeader(headerCost(lines) + 2*headerCost(uri))
 }
 
 func (c *session) chargeHeader(cost int) {
