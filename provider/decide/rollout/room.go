@@ -69,13 +69,16 @@ func (s *step) stuckForRoom() bool {
 	if placed := len(seen.Replicas) - s.countIn(target, orchestrators.Pending); placed > available || seen.Failures > 0 && s.rolling() {
 		return false
 	}
+	// Surplus replicas free no room if the platform might stop needed ones in their place.
+	canLower := false
 	for _, w := range s.others() {
 		if w.Shrinking() || s.countIn(w, orchestrators.Stopping) > 0 {
 			return false
 		}
+		canLower = canLower || s.leastCount(w, max(0, s.f.Replicas-available)) < w.Count
 		available += s.available(w)
 	}
-	return available <= s.f.Replicas
+	return available <= s.f.Replicas || !canLower
 }
 
 func (s *step) replicasOf(workloads []*record.Workload) []orchestrators.ReplicaID {
