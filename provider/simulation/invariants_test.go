@@ -136,7 +136,7 @@ func (w *world) checkAvailability(f *function, before *record.Function, healthy 
 // scalesDown reports whether the target is draining because fewer replicas are wanted.
 func scalesDown(f *record.Function) bool {
 	target := f.Workload(f.Target)
-	return target != nil && drains(*target)
+	return target != nil && target.Shrinking()
 }
 
 // checkScaleDown judges a count that has just fallen by the calls that were open a moment ago.
@@ -216,6 +216,11 @@ func (w *world) unsettled(p *process, f *function) string {
 		return fmt.Sprintf("%s does not have the last deploy of %s: %+v", p.name, f.name, status)
 	}
 	rollout := status.Rollout
+	if len(workloads) == 1 && rollout.ServingRevision > 0 {
+		if image := w.platform.Spec(workloads[0].ID).Image; slices.Contains([]string{"crashes", "hangs", "absent"}, image) {
+			return fmt.Sprintf("%s is left serving the image %s", f.name, image)
+		}
+	}
 	if rollout.State != report.Progressing && len(workloads) == 1 && workloads[0].Count == status.Replicas &&
 		(rollout.State == report.Failed || rollout.ServingRevision == status.Revision) &&
 		(rollout.ServingRevision == 0 || status.AvailableReplicas == status.Replicas || workloads[0].Unplaced != nil) {

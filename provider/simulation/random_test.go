@@ -76,7 +76,7 @@ type action struct {
 }
 
 var actions = []action{
-	{5, false, func(d dice) step { return d.deploy(d.name(), "good", "better", "slow") }},
+	{5, false, func(d dice) step { return d.deploy(d.name(), "good", "good:local", "better", "slow", "slow") }},
 	{3, false, func(d dice) step { return d.deploy(d.name(), "crashes", "hangs", "absent", "erring", "exits") }},
 	{1, false, func(d dice) step { return undo(d.via(), d.name()) }},
 	{3, false, func(d dice) step { return scale(d.via(), d.name(), d.IntN(5)) }},

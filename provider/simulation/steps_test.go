@@ -110,13 +110,14 @@ func (f *function) found() int {
 func deploy(n via, name, image string, options ...string) step {
 	return newStep(func(w *world) {
 		f, d := w.function(name), deployment{image: image, options: options, number: strconv.Itoa(w.steps)}
-		w.locked(func() { f.images = append(f.images, image) })
+		w.locked(func() { f.images = append(f.images, strings.TrimSuffix(image, ":local")) })
 		w.write(n, f, func(p *process) reply {
 			if r := w.sending(http.MethodPut, "/system/functions", d.body(name))(p); r.status != http.StatusNotFound {
 				return r
 			}
 			return w.sending(http.MethodPost, "/system/functions", d.body(name))(p)
 		}, http.StatusAccepted)
+		w.locked(func() { f.absent.set(false) })
 		f.accepted, f.undone = &d, false
 	}, "deploy %s: %s %s, via %d", name, image, strings.Join(options, " "), n)
 }

@@ -32,12 +32,13 @@ var images = map[string]memory.Image{
 	"hangs":   {Start: start, Listen: time.Hour},
 }
 
-// registry pins each image that exists.
+// registry pins each image that exists, but for one that is asked for with the tag :local.
 type registry struct{}
 
 func (registry) Resolve(_ context.Context, image string) (spec.Image, error) {
+	image, local := strings.CutSuffix(image, ":local")
 	_, exists := images[image]
-	return spec.Image{Reference: image, Pinned: exists}, nil
+	return spec.Image{Reference: image, Pinned: exists && !local}, nil
 }
 
 func (registry) Login(string) (*orchestrators.RegistryLogin, error) { return nil, nil }
@@ -71,7 +72,7 @@ type function struct {
 	name string
 	// stored is the record that the cluster holds, or nil.
 	stored *record.Function
-	// absent is when it did not exist, and unproven when it had no revision that had served.
+	// absent lasts from a delete until a deploy has been answered, and unproven while it has no revision that has served.
 	absent, unproven spans
 	// images are those that it was ever deployed with.
 	images []string
@@ -167,7 +168,9 @@ func (w *world) recordStored(r orchestrators.Record, healthy memory.Healthy) {
 		}
 	}
 	w.note("    %s: %s", f.name, describe(f.stored, healthy))
-	f.absent.set(!f.stored.Live())
+	if !f.stored.Live() {
+		f.absent.set(true)
+	}
 	f.unproven.set(!f.stored.Live() || f.stored.ServingRevision() == 0)
 	f.writes, w.lastWrite = f.writes+1, time.Now()
 	w.checkBounds(f)
@@ -202,8 +205,6 @@ func short(id orchestrators.WorkloadID) string {
 	return strings.TrimPrefix(string(id), string(id.Owner())+"-")
 }
 
-func drains(w record.Workload) bool { return !w.Drain.Until.IsZero() }
-
 // describe gives a record in one line.
 func describe(f *record.Function, healthy memory.Healthy) string {
 	if f == nil {
@@ -223,7 +224,7 @@ func describe(f *record.Function, healthy memory.Healthy) string {
 		} else if w.ID == f.Target {
 			part += " target"
 		}
-		if drains(w) {
+		if w.Shrinking() {
 			part += fmt.Sprintf(" draining to %d %v", w.Drain.To, w.Drain.Replicas)
 		}
 		parts = append(parts, part)
