@@ -3,7 +3,11 @@
 package integration
 
 import (
+	"bufio"
 	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -31,7 +35,7 @@ func TestRolloutAndStatusCommands(t *testing.T) {
 	fn.Update(t, harness.Version("two"))
 	wantCommand(t, "rollout status "+fn.Name, 0, "revision 2 is rolled out")
 	fn.Update(t, harness.Env("exit_code", "3"))
-	wantCommand(t, "rollout status "+fn.Name, 1, "exit code 3", "revision 2 is serving")
+	wantCommand(t, "rollout status "+fn.Name, 1, "exit code 3", "revision 2 is serving", "exiting with code 3 as asked")
 	wantCommand(t, "rollout history "+fn.Name, 0, "env version: one -> two", "failure: exit code 3")
 
 	wantCommand(t, "rollout undo --to 1 "+fn.Name, 0, "revision 1")
@@ -47,6 +51,43 @@ func TestRolloutAndStatusCommands(t *testing.T) {
 		t.Errorf("status --json gave %+v (error: %v)", status, err)
 	}
 	wantCommand(t, "status no-such-function", 1, "not found")
+}
+
+func TestRolloutStatusKeepsToItsRevision(t *testing.T) {
+	t.Parallel()
+	fn := cluster.Gateway.DeployReady(t, harness.Replicas(1), harness.Abrupt)
+	fn.Update(t, harness.Env("never_ready", "true"))
+
+	var stderr strings.Builder
+	waiting := cluster.Gateway.Command(t, "rollout", "status", fn.Name)
+	waiting.Stderr = &stderr
+	stdout := bufio.NewReader(must.Value(waiting.StdoutPipe()))
+	must.OK(t, waiting.Start())
+	_, err := stdout.ReadString('\n')
+	must.OK(t, err)
+	fn.Update(t, harness.Env("never_ready", "false"))
+	if err := waiting.Wait(); waiting.ProcessState.ExitCode() != 1 || !strings.Contains(stderr.String(), "revision 2 was replaced by revision 3 before it served") {
+		t.Errorf("the wait for revision 2 ended with %v and %q", err, &stderr)
+	}
+	wantCommand(t, "rollout status "+fn.Name, 0, "revision 3 is rolled out, 1 of 1 available")
+
+	fn.Update(t, harness.Env("exit_code", "3"))
+	wantCommand(t, "rollout status "+fn.Name, 1, "revision 4 failed")
+	fn.Update(t, harness.Env("exit_code", "0"))
+	wantCommand(t, "rollout status "+fn.Name, 0, "revision 5 is rolled out")
+	wantCommand(t, "rollout status --revision 4 "+fn.Name, 1, "revision 4 failed", "exiting with code 3 as asked")
+	wantCommand(t, "rollout status --revision 3 "+fn.Name, 0, "revision 3 served")
+}
+
+func TestRolloutStatusOfAStackFile(t *testing.T) {
+	t.Parallel()
+	good, bad := cluster.Gateway.Deploy(t, harness.Abrupt), cluster.Gateway.Deploy(t, harness.Env("exit_code", "3"), harness.Abrupt)
+	stack := filepath.Join(t.TempDir(), "stack.yaml")
+	must.OK(t, os.WriteFile(stack, fmt.Appendf(nil, "functions:\n  %s: {}\n  %s: {}\n", good.Name, bad.Name), 0o600))
+	wantCommand(t, "rollout status -f "+stack, 1, good.Name+": revision 1 is rolled out", bad.Name+": revision 1 failed", "exiting with code 3 as asked")
+
+	bad.Update(t, harness.Env("exit_code", "0"))
+	wantCommand(t, "rollout status -f "+stack, 0, good.Name+": revision 1 is rolled out", bad.Name+": revision 2 is rolled out")
 }
 
 func TestDoctor(t *testing.T) {

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -68,6 +70,23 @@ func (c Connection) connect(name string) (*client, spec.ID, error) {
 		// Following a redirect would turn a PUT into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, id, nil
+}
+
+// functionsInStack lists the functions of the stack file, by name.
+func (c Connection) functionsInStack() ([]spec.ID, error) {
+	stack, err := readStack(c.Stack)
+	if err != nil {
+		return nil, err
+	}
+	var ids []spec.ID
+	for _, name := range slices.Sorted(maps.Keys(stack.Functions)) {
+		id, err := spec.ParseQualifiedID(expand(name), cmp.Or(c.Namespace, expand(stack.Functions[name].Namespace)))
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
 }
 
 func readStack(path string) (stack stackFile, err error) {

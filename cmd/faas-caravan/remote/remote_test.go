@@ -20,6 +20,10 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
 // gateway gives its answers, each "STATUS BODY", in turn, and then the last for ever.
@@ -126,6 +130,57 @@ func TestRolloutStatusFails(t *testing.T) {
 		_, got, _ := strings.Cut(run(t.Context(), line), "error: ")
 		same(t, strings.ReplaceAll(got, g.url, "URL"), want+"\n")
 	}
+}
+
+func TestRolloutStatusJudgesOneRevision(t *testing.T) {
+	replacedBy3 := func(entry string) string {
+		return function(`"revision":3,"observedRevision":3,"rollout":{"state":"complete","servingRevision":3},"history":[` + entry + `]`)
+	}
+	for _, c := range []struct{ flags, then, want string }{
+		{"", replacedBy3(`{"revision":2,"served":true}`), "resize: revision 2 served, and revision 3 has followed it, 2 of 2 available\n"},
+		{"", replacedBy3(`{"revision":2}`), "error: resize: revision 2 was replaced by revision 3 before it served\n"},
+		{"", replacedBy3(`{"revision":2,"failure":"exit code 3","lastOutput":"no config\n\u001b[2J\n"}`),
+			"error: resize: revision 2 failed: exit code 3; revision 3 is serving\n  last output:\n    no config\n    \\x1b[2J\n"},
+		{"", function(failed + `,"history":[{"revision":1,"lastOutput":"old"},{"revision":2,"lastOutput":"new"}]`),
+			"revision 1 is serving\n  last output:\n    new\n"},
+		{"", replacedBy3(`{"revision":3,"served":true}`), "error: resize: revision 2 is no longer in the history, so how it ended is not known\n"},
+		{"", function(complete + `,"createdAt":"2026-01-01T00:00:00Z"`), "error: resize: it was deleted before revision 2 was rolled out\n"},
+		{"--revision 1", replacedBy3(`{"revision":1,"served":true},{"revision":2}`), "resize: revision 1 served, and revision 3 has followed it, 2 of 2 available\n"},
+		{"--revision 3", "", "error: resize: there is no revision 3: the newest is 2\n"},
+		{"--revision 0", "", "error: --revision must be 1 or more\n"},
+	} {
+		startGateway(t, "200 "+function(progressing), "200 "+c.then)
+		if got := run(t.Context(), "rollout status resize "+c.flags); !strings.HasSuffix(got, c.want) {
+			t.Errorf("%s, then %s:\n%s\nwant it to end with\n%s", c.flags, c.then, got, c.want)
+		}
+	}
+}
+
+func TestARolloutWithNothingAvailableIsNoSuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f api.FunctionStatus
+		must.OK(t, json.Unmarshal([]byte(function(complete+`,"replicas":1,"availableReplicas":0,"reason":"exit code 3"`)), &f))
+		w := watch{revision: 2}
+		same(t, w.judge(f).state, report.Progressing)
+		time.Sleep(unavailablePatience)
+		got := w.judge(f)
+		same(t, fmt.Sprint(got.state, ": ", got.summary), "failed: revision 2 is rolled out, but 0 of 1 available for 2m0s: exit code 3")
+		f.Replicas = 0
+		same(t, w.judge(f).state, report.Complete)
+	})
+}
+
+func TestRolloutStatusOfAStackFile(t *testing.T) {
+	g := startGateway(t, "200 "+function(progressing), "404 function b.prod not found", "200 "+function(complete))
+	same(t, run(t.Context(), "rollout status"), "error: name a function, or give a stack file that has some with --yaml\n")
+	write(t, "stack.yaml", "functions:\n  c: {}\n  a: {}\n  b: {namespace: prod}\n")
+	same(t, run(t.Context(), "rollout status --revision 2"), "error: --revision is for one function: name it\n")
+	same(t, run(t.Context(), "rollout status"), `c: revision 2 is rolled out, 2 of 2 available
+a: revision 2: 1 of 2 updated, 2 available (rolling)
+a: revision 2 is rolled out, 2 of 2 available
+error: function b.prod not found
+`)
+	same(t, g.requests[1], "GET /system/function/b?namespace=prod")
 }
 
 func TestPatienceWithAnOutageEnds(t *testing.T) {

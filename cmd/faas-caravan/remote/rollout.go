@@ -6,18 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
-const rolloutInterval = 200 * time.Millisecond
-
 // Rollout groups its commands. It has no Run, which kong would call after theirs.
 type Rollout struct {
-	Status  RolloutStatus  `cmd:"" help:"Wait for a function's rollout, and fail if it does."`
+	Status  RolloutStatus  `cmd:"" help:"Wait for the rollout of a function or a stack file, and fail if it does."`
 	History RolloutHistory `cmd:"" help:"List a function's revisions and what changed in each."`
 	Undo    RolloutUndo    `cmd:"" help:"Return a function to an earlier revision."`
 }
@@ -38,54 +35,6 @@ func (f Function) connect() (*client, spec.ID, error) {
 		return nil, spec.ID{}, errors.New("the function's name is empty")
 	}
 	return f.Connection.connect(f.Name)
-}
-
-// RolloutStatus is `rollout status`.
-type RolloutStatus struct {
-	Function
-	Timeout string `placeholder:"DURATION" help:"Fail after this long, such as 90s or 5m. Default: wait until the rollout ends."`
-}
-
-// Help implements kong.HelpProvider.
-func (*RolloutStatus) Help() string {
-	return "Exits 0 once the newest revision has replaced the others. If its rollout fails, prints why and exits 1.\n\n" +
-		"Example:\n\n  faas-cli deploy && faas-caravan rollout status resize --timeout 5m"
-}
-
-// Run waits for the newest revision's rollout to end.
-func (c *RolloutStatus) Run(ctx context.Context) error { return c.run(ctx, newScreen()) }
-
-func (c *RolloutStatus) run(ctx context.Context, out *screen) error {
-	gateway, id, err := c.connect()
-	if err != nil {
-		return err
-	}
-	timeout, err := spec.ParseDuration(cmp.Or(c.Timeout, "0"))
-	if err != nil {
-		return fmt.Errorf("--timeout: %w", err)
-	}
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%s: the rollout has not ended after %v; it goes on", id, timeout))
-		defer cancel()
-	}
-	return poll(ctx, rolloutInterval, out, func() (bool, error) {
-		f, err := gateway.function(ctx, id)
-		if err != nil {
-			return false, err
-		}
-		switch stateOf(f) {
-		case report.Complete:
-			out.finish(fmt.Sprintf("%s: revision %d is rolled out, %s\n", id, f.Revision, availability(f)))
-			return true, nil
-		case report.Failed:
-			out.finish("")
-			return true, fmt.Errorf("%s: revision %d failed: %s; %s", id, f.Revision, printable(f.Rollout.Reason), serving(f))
-		default:
-			out.show(printable(fmt.Sprintf("%s: revision %d: %s", id, f.Revision, progress(f))) + "\n")
-			return false, nil
-		}
-	})
 }
 
 // stateOf does not take an earlier revision's outcome for the newest one's.
