@@ -39,6 +39,7 @@ func (l *loop) announce(before *record.Function, plan rollout.Plan) {
 // noteCounts remembers the counts of workloads that are as their record says.
 func (l *loop) noteCounts(snapshot track.Snapshot) {
 	clear(l.lastCounts)
+	l.countedAt = snapshot.Version
 	for id, seen := range snapshot.Observed {
 		if w := snapshot.Wanted(id); w != nil && w.Count == seen.Count {
 			l.lastCounts[id] = seen.Count
@@ -48,6 +49,10 @@ func (l *loop) noteCounts(snapshot track.Snapshot) {
 
 // announceRepairs logs the writes that undo a change made by hand.
 func (l *loop) announceRepairs(snapshot track.Snapshot, plan rollout.Plan) {
+	// Under a newer record, another provider may have made the change.
+	if snapshot.Version != l.countedAt {
+		clear(l.lastCounts)
+	}
 	for _, w := range plan.Create {
 		if _, existed := l.lastCounts[w.ID]; existed {
 			l.Logger.Warn("a workload was removed by hand; putting it right", "function", l.name(), "workload", w.ID)

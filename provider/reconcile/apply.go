@@ -34,6 +34,7 @@ func (l *loop) apply(ctx context.Context, snapshot track.Snapshot, plan rollout.
 
 	defer l.function.Invalidate()
 	l.announceRepairs(snapshot, plan)
+	l.countedAt = l.function.Snapshot().Version
 	var err error
 	for _, scale := range plan.Scale {
 		scaleErr := l.Driver.ScaleWorkload(ctx, scale.ID, scale.Version, scale.To)

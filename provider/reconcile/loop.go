@@ -41,8 +41,9 @@ type loop struct {
 	refused map[orchestrators.WorkloadID]string
 	// loginErr is why the function's registry login cannot be had.
 	loginErr error
-	// lastCounts holds the count of each workload that was last seen or made to match its record.
+	// lastCounts holds the count of each workload that was last seen or made to match its record, which was then at countedAt.
 	lastCounts map[orchestrators.WorkloadID]int
+	countedAt  orchestrators.Version
 }
 
 func newLoop(r *Reconciler, f *track.Function) *loop {

@@ -51,7 +51,7 @@ type result struct {
 	trace []string
 }
 
-func (h history) play(t *testing.T, logProviders bool) (r result) {
+func (h history) play(t *testing.T) (r result) {
 	defer func() {
 		// This is how synctest reports goroutines that outlive the bubble.
 		if cause := recover(); cause != nil && r.violation == nil {
@@ -59,7 +59,7 @@ func (h history) play(t *testing.T, logProviders bool) (r result) {
 		}
 	}()
 	synctest.Test(t, func(*testing.T) {
-		w := newWorld(h, logProviders)
+		w := newWorld(h)
 		w.run(h)
 		w.shutDown()
 		w.locked(func() { r = result{w.violation, w.trace} })
@@ -122,7 +122,7 @@ func (h history) shrink(t *testing.T, failure result) (history, result) {
 			if plays++; plays > maxShrinkPlays {
 				break
 			}
-			if r := shorter.play(t, true); r.violation != nil && r.broken == failure.broken {
+			if r := shorter.play(t); r.violation != nil && r.broken == failure.broken {
 				h, failure = shorter, r
 				return true
 			}

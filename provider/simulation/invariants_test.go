@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -29,6 +30,7 @@ const (
 	nothingIsLeft    invariant = "nothing is left over"
 	peersNeedKey     invariant = "a provider tells nothing to one without the key"
 	providersRun     invariant = "a provider starts, and runs until it is stopped"
+	noFalseAlarms    invariant = "a provider logs no error, and blames nobody for its peers' writes"
 	scenarioExpected invariant = "the scenario goes as written"
 )
 
@@ -170,6 +172,13 @@ func (w *world) checkBounds(f *function) {
 	}
 }
 
+// checkLog relies on nobody in a history touching a workload by hand.
+func (w *world) checkLog(line string) {
+	if strings.HasPrefix(line, "[ERROR]") || strings.Contains(line, "by hand") {
+		w.violate(noFalseAlarms, "%s", line)
+	}
+}
+
 // The rest ask the providers, and run without the lock.
 
 func (w *world) checkPeerKey(p *process) {
@@ -220,6 +229,11 @@ func (w *world) unsettled(p *process, f *function) string {
 		if image := w.platform.Spec(workloads[0].ID).Image; slices.Contains([]string{"crashes", "hangs", "absent"}, image) {
 			return fmt.Sprintf("%s is left serving the image %s", f.name, image)
 		}
+	}
+	if rollout.State == report.Failed && rollout.ServingRevision == 0 && len(workloads) > 1 &&
+		len(workloads) <= 1+status.AvailableReplicas && status.AvailableReplicas <= status.Replicas {
+		// With no good revision to go back to, ready replicas of one that was overtaken go on serving.
+		return ""
 	}
 	if rollout.State != report.Progressing && len(workloads) == 1 && workloads[0].Count == status.Replicas &&
 		(rollout.State == report.Failed || rollout.ServingRevision == status.Revision) &&

@@ -55,10 +55,7 @@ func (w *world) startProvider(addr netip.Addr) {
 		w.note("    %s starts at %s", p.name, addr)
 	})
 
-	logger := hclog.NewNullLogger()
-	if w.logProviders {
-		logger = hclog.New(&hclog.LoggerOptions{Name: p.name, Output: traceWriter{w, p}, DisableTime: true})
-	}
+	logger := hclog.New(&hclog.LoggerOptions{Name: p.name, Output: traceWriter{w, p}, DisableTime: true})
 	running, err := provider.New(provider.Config{
 		Driver: p.driver, Images: registry{}, Network: p.host, Metrics: metrics.New(), Logger: logger,
 		Server: server.Config{Port: mainPort, WriteTimeout: writeTimeout, Logger: logger}, MetricsPort: metricsPort, AdvertiseAddress: addr,
@@ -145,6 +142,7 @@ func (t traceWriter) Write(line []byte) (int, error) {
 	t.world.locked(func() {
 		if !t.process.crashed {
 			t.world.note("        %s", strings.TrimSpace(string(line)))
+			t.world.checkLog(string(line))
 		}
 	})
 	return len(line), nil

@@ -22,7 +22,7 @@ func TestRandomHistories(t *testing.T) {
 	reported := map[invariant]bool{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds && len(reported) < maxReports; seed++ {
 		h := randomHistory(seed)
-		switch r := h.play(t, false); {
+		switch r := h.play(t); {
 		case r.violation == nil:
 		case reported[r.broken]:
 			t.Errorf("seed %d: broken: %s: %.200s", seed, r.broken, r.detail)

@@ -49,6 +49,10 @@ var scenarios = map[string]history{
 		deploy(0, "a", "good", "memory=3Gi"), serves(1, 1), scale(0, "a", 2), serves(1, 2),
 		steadyCalls(0, "a", 1, 700*time.Millisecond, 10*time.Second), serves(1, 1),
 	}},
+	"a wake just after another provider's sleep is not taken for tampering": {providers: 3, steps: slices.Concat(
+		[]step{deploy(0, "a", "good", "scale.min=0"), serves(1, 0)},
+		slices.Repeat([]step{burst(1, "a", 1, 0), serves(1, 1), serves(1, 0), burst(2, "a", 1, 0), serves(1, 1), serves(1, 0)}, 4),
+	)},
 
 	"a held call wakes its function": {providers: 2, steps: []step{
 		deploy(0, "a", "slow", "scale.min=0"), serves(1, 0), burst(1, "a", 1, 0), serves(1, 1), serves(1, 0),
@@ -66,7 +70,7 @@ var scenarios = map[string]history{
 func TestScenarios(t *testing.T) {
 	for name, h := range scenarios {
 		t.Run(name, func(t *testing.T) {
-			if r := h.play(t, true); r.violation != nil {
+			if r := h.play(t); r.violation != nil {
 				t.Error(r.report(h))
 			}
 		})

@@ -52,7 +52,6 @@ type world struct {
 	began    time.Time
 	// callers ends when the last call has, and processes when the last provider has.
 	callers, processes sync.WaitGroup
-	logProviders       bool
 
 	// mu guards the rest. The fake's hooks take it, so never ask the cluster while holding it.
 	mu sync.Mutex
@@ -89,9 +88,9 @@ type function struct {
 	workloads, writes int
 }
 
-func newWorld(h history, logProviders bool) *world {
+func newWorld(h history) *world {
 	w := &world{
-		began: time.Now(), logProviders: logProviders,
+		began:     time.Now(),
 		functions: map[orchestrators.Owner]*function{}, calls: map[string]*call{}, imageMissing: map[string]*spans{},
 	}
 	for image := range images {
