@@ -102,8 +102,13 @@ func (l *loop) pass(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	plan := rollout.Step(scaled, world)
-	record.ClearNewer(plan.Function, l.writableFormat())
-	if !plan.Acts() && reflect.DeepEqual(plan.Function, snapshot.Record) {
+	unchanged := reflect.DeepEqual(plan.Function, snapshot.Record)
+	if !unchanged {
+		// Most passes change nothing, and this walks the whole record twice.
+		record.ClearNewer(plan.Function, l.writableFormat())
+		unchanged = reflect.DeepEqual(plan.Function, snapshot.Record)
+	}
+	if unchanged && !plan.Acts() {
 		l.noteCounts(snapshot)
 		return l.nextPass(snapshot), nil
 	}
