@@ -76,7 +76,7 @@ func (d deployment) body(name string) types.FunctionDeployment {
 }
 
 // write repeats a write whose outcome is unknown, as a user would, in the end over a good connection.
-func (w *world) write(n via, f *function, attempt func(*process) reply, accepted ...int) reply {
+func (w *world) write(n via, f *function, attempt func(*process) reply, accepted ...int) {
 	if f != nil {
 		w.locked(func() { f.userWrites = true })
 		defer w.locked(func() { f.userWrites = false })
@@ -92,7 +92,6 @@ func (w *world) write(n via, f *function, attempt func(*process) reply, accepted
 	if !slices.Contains(accepted, r.status) {
 		w.fail(writesAreKept, "%s answered %s", p.name, r)
 	}
-	return r
 }
 
 func (w *world) sending(method, path string, body any) func(*process) reply {

@@ -218,9 +218,10 @@ func describe(f *record.Function, healthy memory.Healthy) string {
 	}
 	for _, w := range f.Workloads {
 		part := fmt.Sprintf("%s r%d %d/%d", short(w.ID), w.Revision, len(healthy[w.ID]), w.Count)
-		if w.ID == f.Serving {
+		switch w.ID {
+		case f.Serving:
 			part += " serving"
-		} else if w.ID == f.Target {
+		case f.Target:
 			part += " target"
 		}
 		if w.Shrinking() {
