@@ -10,6 +10,13 @@ variable "node" {
   type        = string
 }
 
+# Not "all", with which Nomad 2.0.1 gives the client no allocation of any job.
+variable "node_pool" {
+  description = "The node pool of that client."
+  type        = string
+  default     = "default"
+}
+
 variable "provider_image" {
   type    = string
   default = "localhost/faas-caravan:local"
@@ -60,13 +67,14 @@ locals {
   }
 }
 
-# The tasks ride out an outage of the servers. Without the disconnect blocks,
-# Nomad would stop them afterwards for missed heartbeats; without "noop" on every
-# template, it would kill them once a template's retries run out.
+# The provider and the gateway survive an outage of the servers. Without the
+# disconnect blocks, Nomad would stop them afterwards for missed heartbeats.
+# Without "once" on their templates ("noop" before Nomad 1.10.2), it would kill
+# them when a template's retries run out.
 job "faas-caravan" {
   namespace   = "openfaas"
   datacenters = ["*"]
-  node_pool   = "all"
+  node_pool   = var.node_pool
   priority    = 70 # placed ahead of functions
 
   constraint {
@@ -85,8 +93,9 @@ job "faas-caravan" {
     # The new provider starts beside the old one, and both listen on 8081 until
     # the old one has drained. Declaring 8081 as a static port would forbid that.
     update {
-      canary       = 1
-      auto_promote = true
+      canary            = 1
+      auto_promote      = true
+      progress_deadline = "0s" # or Nomad refuses a kill_timeout above 10m
     }
 
     network {
@@ -138,6 +147,9 @@ job "faas-caravan" {
         insecure_registries = var.insecure_registries
         secret_mount_path   = "${NOMAD_SECRETS_DIR}"
         DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
+
+        # The provider rewrites this when registry_login changes in the job's variable.
+        NOMAD_REGISTRY_LOGIN_FILE = "${NOMAD_SECRETS_DIR}/config.json"
       }
 
       identity {
@@ -151,6 +163,7 @@ job "faas-caravan" {
         destination = "secrets/nomad.env"
         env         = true
         change_mode = "noop"
+        once        = true
         data        = <<-EOT
           NOMAD_ADDR=unix://{{ env "NOMAD_SECRETS_DIR" }}/api.sock
           {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ with (index . "nomad_token").Value }}
@@ -169,12 +182,14 @@ job "faas-caravan" {
           data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
           error_on_missing_key = true
           change_mode          = "noop"
+          once                 = true
         }
       }
 
       template {
         destination = "secrets/config.json"
-        change_mode = "noop" # the provider reads it again by itself
+        change_mode = "noop"
+        once        = true
         data        = <<-EOT
           {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ or (index . "registry_login").Value "{}" }}{{ end }}
         EOT
@@ -231,6 +246,9 @@ job "faas-caravan" {
         read_timeout     = "6m10s"
         write_timeout    = "6m10s"
         upstream_timeout = "6m5s"
+
+        # Below the task's memory, which also has to hold the sockets' buffers.
+        GOMEMLIMIT = "640MiB"
       }
 
       dynamic "template" {
@@ -240,12 +258,14 @@ job "faas-caravan" {
           data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
           error_on_missing_key = true
           change_mode          = "noop"
+          once                 = true
         }
       }
 
+      # Enough for 10,000 held calls, at about 50 KiB each.
       resources {
         cpu    = 500
-        memory = 256
+        memory = 768
       }
     }
 

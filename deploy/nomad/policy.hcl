@@ -12,6 +12,11 @@ namespace "openfaas" {
       capabilities = ["list", "read", "write", "destroy"]
     }
 
+    # The provider's own variable, where registry logins are renewed.
+    path "nomad/jobs/faas-caravan" {
+      capabilities = ["read"]
+    }
+
     # The secrets of each function's job. "openfaas" is the installation setting.
     path "nomad/jobs/openfaas-*" {
       capabilities = ["list", "read", "write", "destroy"]

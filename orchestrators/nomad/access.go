@@ -13,8 +13,8 @@ import (
 
 const (
 	tokenFix = "set NOMAD_TOKEN to a token with the policy in deploy/nomad/policy.hcl"
-	// trialName is one that no workload or record can have.
-	trialName = "dry_run"
+	// dryRunName is one that no workload or record can have.
+	dryRunName = "dry_run"
 )
 
 // access is something that the token must allow, with a harmless request that needs it.
@@ -32,7 +32,7 @@ func (d *Driver) readAccess() []access {
 			if err == nil {
 				return body.Close()
 			}
-			if says(err, api.ErrVariablePathNotFound.Error()) {
+			if answerContains(err, api.ErrVariablePathNotFound.Error()) {
 				return nil
 			}
 			return err
@@ -45,30 +45,30 @@ func (d *Driver) readAccess() []access {
 		{"read-job" + inNamespace, read("/v1/allocations")},
 		{"node:read", read("/v1/nodes")},
 		{"read on the variables " + d.variablePrefix() + "*", read("/v1/var/" + d.recordPath(orchestrators.BusyRecord))},
-		{"read on the variables " + jobVariables + d.jobPrefix() + "*", read("/v1/var/" + jobVariables + d.jobPrefix() + trialName)},
+		{"read on the variables " + jobVariables + d.jobPrefix() + "*", read("/v1/var/" + jobVariables + d.jobPrefix() + dryRunName)},
 		{"the event stream, which older servers open to ACL tokens only", read(eventStream)},
 	}
 }
 
 // writeAccess is tried with writes on a condition that cannot hold.
 func (d *Driver) writeAccess() []access {
-	const neverReached = 1 << 62
+	const unreachableIndex = 1 << 62
 	group := api.NewTaskGroup(d.groupName(), 0).AddTask(api.NewTask(taskName, "docker"))
-	job := placedJob(d.jobPrefix()+trialName, nil).AddTaskGroup(group)
+	job := jobWithPlacement(d.jobPrefix()+dryRunName, orchestrators.WorkloadSpec{}).AddTaskGroup(group)
 	all := []access{{fmt.Sprintf("submit-job in namespace %q", d.namespace), func(ctx context.Context) error {
-		_, _, err := d.writes.Jobs().EnforceRegister(job, neverReached, writing(ctx))
-		if says(err, api.RegisterEnforceIndexErrPrefix) {
+		_, _, err := d.writes.Jobs().EnforceRegister(job, unreachableIndex, writeOptions(ctx))
+		if answerContains(err, api.RegisterEnforceIndexErrPrefix) {
 			return nil
 		}
 		return err
 	}}}
 	for _, prefix := range []string{d.variablePrefix(), jobVariables + d.jobPrefix()} {
 		all = append(all, access{"write and destroy on the variables " + prefix + "*", func(ctx context.Context) error {
-			variable := dataVariable(prefix+trialName, nil)
-			variable.ModifyIndex = neverReached
-			_, _, err := d.writes.Variables().CheckedUpdate(variable, writing(ctx))
+			variable := dataVariable(prefix+dryRunName, nil)
+			variable.ModifyIndex = unreachableIndex
+			_, _, err := d.writes.Variables().CheckedUpdate(variable, writeOptions(ctx))
 			if errors.As(err, new(api.ErrCASConflict)) {
-				_, err = d.writes.Variables().CheckedDelete(variable.Path, neverReached, writing(ctx))
+				_, err = d.writes.Variables().CheckedDelete(variable.Path, unreachableIndex, writeOptions(ctx))
 			}
 			if errors.As(err, new(api.ErrCASConflict)) {
 				return nil
@@ -82,13 +82,13 @@ func (d *Driver) writeAccess() []access {
 // explainAccess classifies the outcome of trying an access.
 func (d *Driver) explainAccess(a access, err error) error {
 	switch {
-	case refused(err) && d.hasIdentity:
+	case tokenRefused(err) && d.hasIdentity:
 		// A server that is catching up does not know the allocation behind an identity yet.
 		return orchestrators.Errorf(orchestrators.ErrUnavailable,
 			"the job's workload identity is refused %s: if that lasts, bind the policy in deploy/nomad/policy.hcl to the job, or %s", a.capability, tokenFix)
-	case refused(err):
+	case tokenRefused(err):
 		return orchestrators.Invalid("the Nomad token is refused %s: %s", a.capability, tokenFix)
-	case says(err, "Namespace not found"):
+	case answerContains(err, "Namespace not found"):
 		return orchestrators.Invalid("there is no Nomad namespace %q: correct NOMAD_NAMESPACE, or run: nomad namespace apply %[1]s", d.namespace)
 	default:
 		return classify("check for "+a.capability, err)

@@ -11,19 +11,16 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
-var (
-	// reservedEnv matches the names that Nomad rewrites, or reads back to place its mounts.
-	reservedEnv = regexp.MustCompile(`^NOMAD_((META|ADDR|IP|PORT|HOST_PORT)_|(ALLOC|TASK|SECRETS)_DIR$)`)
-	secretName  = regexp.MustCompile(`^\.*[\w-][\w.-]*$`)
-)
+// reservedEnv matches the names that Nomad rewrites, or reads back to place its mounts.
+var reservedEnv = regexp.MustCompile(`^NOMAD_((META|ADDR|IP|PORT|HOST_PORT)_|(ALLOC|TASK|SECRETS)_DIR$)`)
 
 // CheckWorkload implements [orchestrators.Workloads].
 func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
+	if err := spec.Check(); err != nil {
+		return err
+	}
 	for _, env := range spec.Env {
-		switch {
-		case env.Key == "" || strings.Contains(env.Key, "=") || !isText(env.Key+"="+env.Value):
-			return orchestrators.Invalid("envVars: %q needs a name without \"=\" and a value in UTF-8 without NUL", env.Key)
-		case reservedEnv.MatchString(env.Key):
+		if reservedEnv.MatchString(env.Key) {
 			return orchestrators.Invalid("envVars: Nomad keeps the name %s for itself: choose another", env.Key)
 		}
 	}
@@ -34,11 +31,6 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 	}
 	if len(spec.Secrets) > maxMounts {
 		return orchestrators.Invalid("secrets: a function on Nomad mounts at most %d, not %d", maxMounts, len(spec.Secrets))
-	}
-	for _, secret := range spec.Secrets {
-		if !secretName.MatchString(secret.Name) {
-			return orchestrators.Invalid("secrets: %q is no file name: use letters, digits, dots, dashes and underscores", secret.Name)
-		}
 	}
 	for _, constraint := range spec.Constraints {
 		if err := checkConstraint(constraint); err != nil {

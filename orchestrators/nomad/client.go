@@ -101,7 +101,7 @@ func get[T any](ctx context.Context, client *api.Client, path string, options *a
 	return result, err
 }
 
-func writing(ctx context.Context) *api.WriteOptions {
+func writeOptions(ctx context.Context) *api.WriteOptions {
 	return new(api.WriteOptions).WithContext(ctx)
 }
 

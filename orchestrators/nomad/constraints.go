@@ -1,6 +1,7 @@
 package nomad
 
 import (
+	"context"
 	"maps"
 	"regexp"
 	"slices"
@@ -38,20 +39,44 @@ func checkConstraint(c orchestrators.Constraint) error {
 		return orchestrators.Invalid("constraints: %q has an unknown operator: use one of %s", c.Text, strings.Join(slices.Sorted(maps.Keys(operators)), " "))
 	case strings.HasPrefix(c.Value, "${"):
 		return orchestrators.Invalid("constraints: Nomad would expand the value in %q: compare with plain text", c.Text)
-	case c.Operator == api.ConstraintRegex:
-		if _, err := regexp.Compile(c.Value); err != nil {
-			return orchestrators.Invalid("constraints: %q: %w", c.Text, err)
-		}
+	}
+	if err := checkOperand(string(c.Operator), c.Value); err != nil {
+		return orchestrators.Invalid("constraints: %q: %w", c.Text, err)
 	}
 	return nil
 }
 
-// placedJob returns a job without groups that may run where the constraints allow.
-// Unless one names pools it stays in the default pool, since operators use
-// the others to set nodes aside.
-func placedJob(id string, constraints []orchestrators.Constraint) *api.Job {
+// platformConstraints keeps a job to the platforms of one OS, Linux if there is a
+// choice: Nomad's constraints must all hold, so they cannot name alternative pairs.
+func platformConstraints(platforms []orchestrators.Platform) []orchestrators.Constraint {
+	if len(platforms) == 0 {
+		return nil
+	}
+	system := platforms[max(0, slices.IndexFunc(platforms, func(p orchestrators.Platform) bool { return p.OS == "linux" }))].OS
+	var architectures []string
+	for _, p := range platforms {
+		if p.OS == system {
+			architectures = append(architectures, p.Arch)
+		}
+	}
+	return []orchestrators.Constraint{anyOf(orchestrators.NodeOS, system), anyOf(orchestrators.NodeArch, architectures...)}
+}
+
+// anyOf uses a regular expression, because that can quote whatever text a registry gave.
+func anyOf(field orchestrators.NodeField, values ...string) orchestrators.Constraint {
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = regexp.QuoteMeta(value)
+	}
+	return orchestrators.Constraint{Field: field, Operator: api.ConstraintRegex, Value: "^(" + strings.Join(quoted, "|") + ")$"}
+}
+
+// jobWithPlacement returns a job without groups that may run where the spec's constraints
+// and platforms allow. Unless a constraint names pools it stays in the default
+// pool, since operators use the others to set nodes aside.
+func jobWithPlacement(id string, spec orchestrators.WorkloadSpec) *api.Job {
 	job := &api.Job{ID: &id, Name: &id, Type: new(api.JobTypeService)}
-	for _, c := range constraints {
+	for _, c := range slices.Concat(spec.Constraints, platformConstraints(spec.Platforms)) {
 		switch equal := c.Operator == orchestrators.Equal; {
 		case c.Field == orchestrators.NodeDatacenter && equal:
 			job.Datacenters = append(job.Datacenters, c.Value)
@@ -68,4 +93,19 @@ func placedJob(id string, constraints []orchestrators.Constraint) *api.Job {
 		job.Datacenters = []string{"*"}
 	}
 	return job
+}
+
+// checkAllPools refuses a job in the pool "all" on Nomad 2.0.1. Its servers deny
+// a client such an allocation, and with it every other one that it asks for.
+func (d *Driver) checkAllPools(ctx context.Context, job *api.Job) error {
+	if job.NodePool == nil || *job.NodePool != api.NodePoolAll {
+		return nil
+	}
+	servers, err := get[api.ServerMembers](ctx, d.reads, "/v1/agent/members", nil)
+	for _, server := range servers.Members {
+		if release, _, _ := strings.Cut(server.Tags["build"], "+"); release == "2.0.1" && server.Status == "alive" {
+			return orchestrators.Invalid("constraints: Nomad 2.0.1 cannot run a job across node pools: name one with node.pool == NAME, or upgrade Nomad")
+		}
+	}
+	return classify("list servers", err)
 }

@@ -31,6 +31,8 @@ type Driver struct {
 	address, namespace string
 	// hasIdentity says that the token is a workload identity, not an ACL token.
 	hasIdentity bool
+	// login is nil where something else writes the provider's registry logins.
+	login *loginFile
 	clients
 }
 
@@ -56,6 +58,7 @@ func New(config Config) (*Driver, error) {
 		address:     address.Redacted(),
 		namespace:   settings.Namespace,
 		hasIdentity: strings.Count(settings.SecretID, ".") == 2,
+		login:       loginFileFromEnv(),
 		clients:     clients,
 	}, nil
 }
@@ -76,11 +79,16 @@ func (d *Driver) Connect(ctx context.Context) (orchestrators.Cluster, error) {
 	}
 	cluster := orchestrators.Cluster{
 		Orchestrator:      "nomad",
-		Neighbour:         neighbour(nodes),
+		Neighbour:         anyNodeAddress(nodes),
 		MaxSecretBytes:    maxSecretBytes,
 		MaxMountedBytes:   maxSecretBytes,
 		RestartsUnhealthy: true,
 		HintsAtOnce:       true,
+	}
+	if d.login != nil {
+		if err := d.refreshLogin(ctx); err != nil {
+			cluster.Notices = append(cluster.Notices, "a change to "+loginItem+" may go unnoticed: "+err.Error())
+		}
 	}
 	oversubscribed, err := d.oversubscribed(ctx)
 	if !oversubscribed {
@@ -100,8 +108,8 @@ func (d *Driver) checkLeader(ctx context.Context) error {
 	return nil
 }
 
-// neighbour returns the address of a node, one that is up if there is any.
-func neighbour(nodes []*api.NodeListStub) netip.Addr {
+// anyNodeAddress returns the address of a node, one that is up if there is any.
+func anyNodeAddress(nodes []*api.NodeListStub) netip.Addr {
 	var found netip.Addr
 	for _, node := range nodes {
 		if address, err := netip.ParseAddr(node.Address); err == nil {

@@ -18,15 +18,15 @@ func classify(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, stale := errors.AsType[api.ErrCASConflict](err); stale || says(err, api.RegisterEnforceIndexErrPrefix) {
+	if _, stale := errors.AsType[api.ErrCASConflict](err); stale || answerContains(err, api.RegisterEnforceIndexErrPrefix) {
 		return orchestrators.Errorf(orchestrators.ErrConflict, "cannot %s: another write came first", action)
 	}
 	answer, answered := errors.AsType[api.UnexpectedResponseError](err)
 	switch {
 	case !answered:
 		return orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot %s: %w", action, err)
-	case refused(err):
-		// A policy can be mended, so the same request may yet succeed.
+	case tokenRefused(err):
+		// A policy can be fixed, so the same request may yet succeed.
 		return orchestrators.Errorf(orchestrators.ErrUnavailable, "cannot %s: Nomad refused the token: %s", action, lines.Join(answer.Body()))
 	case answer.StatusCode() == http.StatusTooManyRequests:
 		return orchestrators.Errorf(orchestrators.ErrUnavailable,
@@ -41,23 +41,23 @@ func classify(action string, err error) error {
 // answers 500 to a job that fails its validation.
 func classifySubmission(action string, err error) error {
 	answer, _ := errors.AsType[api.UnexpectedResponseError](err)
-	if says(err, "error occurred:", "errors occurred:", "nonexistent node pool", "job_max_count") {
+	if answerContains(err, "error occurred:", "errors occurred:", "nonexistent node pool", "job_max_count") {
 		return orchestrators.Invalid("cannot %s: %s", action, lines.Join(answer.Body()))
 	}
 	return classify(action, err)
 }
 
-// says reports whether err is an answer from Nomad that holds one of the phrases.
-func says(err error, phrases ...string) bool {
+// answerContains reports whether err is an answer from Nomad that holds one of the phrases.
+func answerContains(err error, phrases ...string) bool {
 	answer, answered := errors.AsType[api.UnexpectedResponseError](err)
 	return answered && containsAny(answer.Body(), phrases...)
 }
 
-// refused reports whether Nomad turned the token down. Some endpoints say so with a 500.
-func refused(err error) bool {
+// tokenRefused reports whether Nomad turned the token down. Some endpoints say so with a 500.
+func tokenRefused(err error) bool {
 	answer, _ := errors.AsType[api.UnexpectedResponseError](err)
 	return answer.StatusCode() == http.StatusForbidden || answer.StatusCode() == http.StatusUnauthorized ||
-		says(err, api.PermissionDeniedErrorContent, "ACL token not found", "ACL token expired")
+		answerContains(err, api.PermissionDeniedErrorContent, "ACL token not found", "ACL token expired")
 }
 
 func containsAny(text string, phrases ...string) bool {

@@ -16,14 +16,15 @@ import (
 
 const (
 	oldestMajor, oldestMinor = 1, 6
-	// An image should outlast a night's sleep, and a stop the provider's default write_timeout.
-	wantedImageDelay  = 12 * time.Hour
-	wantedKillTimeout = 5 * time.Minute
+	// wantedImageDelay keeps the image of a function that is idle overnight.
+	wantedImageDelay = 12 * time.Hour
+	// wantedKillTimeout is the shipped provider's kill_timeout: a held call, then write_timeout.
+	wantedKillTimeout = 6*time.Minute + 30*time.Second
 
 	imageCheck = "image clean-up"
 	imageFix   = `on each client, set plugin "docker" { config { gc { image_delay = "24h" } } }`
 	killCheck  = "max_kill_timeout"
-	killFix    = `on each client, set client { max_kill_timeout = "5m" }, or the longest write_timeout of any function`
+	killFix    = `on each client, set client { max_kill_timeout = "7m" }, or more if a function's write_timeout is longer`
 )
 
 // Examine implements [orchestrators.Driver].
@@ -46,17 +47,17 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 
 func (d *Driver) examineAccess(ctx context.Context) orchestrators.Finding {
 	const check = "ACL capabilities"
-	var lacking []string
+	var missing []string
 	for _, access := range slices.Concat(d.readAccess(), d.writeAccess()) {
 		switch err := access.try(ctx); {
-		case refused(err):
-			lacking = append(lacking, access.capability)
+		case tokenRefused(err):
+			missing = append(missing, access.capability)
 		case err != nil:
 			return orchestrators.Failure(check, d.explainAccess(access, err).Error(), "check NOMAD_NAMESPACE and the servers' logs")
 		}
 	}
-	if len(lacking) > 0 {
-		return orchestrators.Failure(check, "the token is refused "+strings.Join(lacking, "; "), tokenFix)
+	if len(missing) > 0 {
+		return orchestrators.Failure(check, "the token is refused "+strings.Join(missing, "; "), tokenFix)
 	}
 	// Only a running allocation's node can say whether its files may be read.
 	running, _ := d.listAllocations(ctx, nil, api.AllocClientStatusComplete, api.AllocClientStatusFailed, api.AllocClientStatusPending)
@@ -70,24 +71,24 @@ func (d *Driver) examineAccess(ctx context.Context) orchestrators.Finding {
 
 func examineDocker(nodes []*api.NodeListStub) orchestrators.Finding {
 	const check, fix = "Docker driver", "start Docker on each client, and see what Nomad says of it: nomad node status -verbose NODE"
-	var unfit []string
+	var problems []string
 	for _, node := range nodes {
 		switch docker := node.Drivers["docker"]; {
 		case docker == nil || !docker.Detected:
-			unfit = append(unfit, node.Name+" has no Docker")
+			problems = append(problems, node.Name+" has no Docker")
 		case !docker.Healthy:
-			unfit = append(unfit, node.Name+": "+lines.Join(docker.HealthDescription))
+			problems = append(problems, node.Name+": "+lines.Join(docker.HealthDescription))
 		case node.SchedulingEligibility != api.NodeSchedulingEligible:
-			unfit = append(unfit, node.Name+" is ineligible")
+			problems = append(problems, node.Name+" is ineligible")
 		}
 	}
-	switch len(unfit) {
+	switch len(problems) {
 	case len(nodes):
-		return orchestrators.Failure(check, strings.Join(append([]string{"no client that is up can run a function"}, unfit...), "; "), fix)
+		return orchestrators.Failure(check, strings.Join(append([]string{"no client that is up can run a function"}, problems...), "; "), fix)
 	case 0:
 		return orchestrators.Passed(check, fmt.Sprintf("healthy on every client that is up (%d)", len(nodes)))
 	}
-	return orchestrators.Warning(check, strings.Join(unfit, "; "), fix)
+	return orchestrators.Warning(check, strings.Join(problems, "; "), fix)
 }
 
 func examineVersions(nodes []*api.NodeListStub) orchestrators.Finding {
@@ -136,10 +137,10 @@ type agentSettings struct {
 func (d *Driver) examineClientSettings(ctx context.Context) []orchestrators.Finding {
 	agent, err := get[struct{ Config agentSettings }](ctx, d.reads, "/v1/agent/self", nil)
 	if err != nil || !agent.Config.Client.Enabled {
-		const unseen = "not checked, which needs NOMAD_ADDR to name a client and the token to have agent:read; by default "
+		const unchecked = "not checked, which needs NOMAD_ADDR to name a client and the token to have agent:read; by default "
 		return []orchestrators.Finding{
-			orchestrators.Warning(imageCheck, unseen+"an image is deleted after 3m unused, so a later wake waits for a pull", imageFix),
-			orchestrators.Warning(killCheck, unseen+"a stopping function is killed after 30s, whatever its write_timeout", killFix),
+			orchestrators.Warning(imageCheck, unchecked+"an image is deleted after 3m unused, so a later wake waits for a pull", imageFix),
+			orchestrators.Warning(killCheck, unchecked+"a stopping function is killed after 30s, whatever its write_timeout", killFix),
 		}
 	}
 	return []orchestrators.Finding{agent.Config.examineImageDelay(), agent.Config.examineKillTimeout()}

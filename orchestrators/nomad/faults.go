@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +20,8 @@ const (
 	taskHookFailed       = "Task hook failed"
 )
 
-// history is what a task's events say. Nomad keeps the last ten.
-type history struct {
+// eventSummary is what a task's events say. Nomad keeps the last ten.
+type eventSummary struct {
 	// pulling says that a download has begun and nothing has come of it yet.
 	pulling bool
 	// interrupted says that the task has failed or been told to restart, and has not started since.
@@ -32,38 +33,38 @@ type history struct {
 	failures  int
 }
 
-func readHistory(task *api.TaskState) history {
+func summarizeEvents(task *api.TaskState) eventSummary {
 	var (
-		past history
-		// asked says that the platform has signalled the task, so that its exit is no new failure.
-		asked bool
+		summary eventSummary
+		// signalled says that the platform has signalled the task, so that its exit is no new failure.
+		signalled bool
 	)
 	for _, event := range task.Events {
-		if fault := eventFault(event); fault != nil && !asked && !past.killed {
-			past.fault, past.faultTime = fault, event.Time
-			past.failures++
-			past.pulling, past.interrupted = false, true
+		if fault := eventFault(event); fault != nil && !signalled && !summary.killed {
+			summary.fault, summary.faultTime = fault, event.Time
+			summary.failures++
+			summary.pulling, summary.interrupted = false, true
 		}
 		switch event.Type {
 		case api.TaskDriverMessage:
-			past.pulling = past.pulling || containsAny(event.DisplayMessage, "Downloading image", "image pull progress")
+			summary.pulling = summary.pulling || containsAny(event.DisplayMessage, "Downloading image", "image pull progress")
 		case api.TaskStarted:
-			past.pulling, past.interrupted, asked = false, false, false
+			summary.pulling, summary.interrupted, signalled = false, false, false
 		case api.TaskRestartSignal:
-			past.interrupted, asked = true, true
+			summary.interrupted, signalled = true, true
 		case api.TaskRestarting:
-			past.interrupted, asked = true, false
+			summary.interrupted, signalled = true, false
 		case taskAwaitingShutdown:
 			// A restart waits out the delay too.
-			past.killed = past.killed || !asked
+			summary.killed = summary.killed || !signalled
 		case api.TaskKilling:
-			past.killed = true
+			summary.killed = true
 		}
 	}
-	if past.fault != nil {
-		past.failures = max(past.failures, int(task.Restarts))
+	if summary.fault != nil {
+		summary.failures = max(summary.failures, int(task.Restarts))
 	}
-	return past
+	return summary
 }
 
 // eventFault returns the failure that an event tells of, if any.
@@ -93,15 +94,24 @@ func eventFault(event *api.TaskEvent) *orchestrators.Fault {
 	return fault
 }
 
-// driverFaultKind reads an error of the form "Failed to pull `IMAGE`: CAUSE".
+// namesAndURLs matches the words of an error that may hold an image's name, which can be any word.
+var namesAndURLs = regexp.MustCompile(`\S*/\S*`)
+
+// driverFaultKind reads an error of the form "Failed to pull `IMAGE`: CAUSE". The cause
+// is in the words of the registry, and of Docker's own image store or containerd's.
 func driverFaultKind(text string) orchestrators.FaultKind {
 	_, cause, _ := strings.Cut(strings.ToLower(text), "`: ")
+	cause = namesAndURLs.ReplaceAllString(cause, "")
 	switch {
+	case strings.HasPrefix(text, "Failed to find docker auth"):
+		return orchestrators.PullFailed // the client's credential helper
 	case !strings.HasPrefix(text, "Failed to pull"):
 		return orchestrators.OtherFault
-	case containsAny(cause, "access denied", "denied: ", "unauthorized: ", "authentication required", "no basic auth credentials", "401 unauthorized", "403 forbidden"):
+	case containsAny(cause, "no matching manifest", "no match for platform", "failed to register layer", "failed to extract layer"):
+		return orchestrators.PullFailed // the registry did answer, whatever words follow
+	case containsAny(cause, "denied", "unauthorized", "not authorized", "forbidden", "authentication required", "authorization failed", "no basic auth credentials", "token has expired"):
 		return orchestrators.ImageDenied
-	case containsAny(cause, "not found", "manifest unknown", "name unknown"):
+	case containsAny(cause, "not found", "manifest unknown", "name unknown", "not known to registry"):
 		return orchestrators.ImageMissing
 	}
 	return orchestrators.PullFailed

@@ -75,5 +75,5 @@ func (f allocationFiles) read(ctx context.Context, name string, offset, length i
 
 // filesGone reports whether a node has cleaned the files up, or has yet to make them.
 func filesGone(err error) bool {
-	return says(err, "no such file or directory", "Unknown allocation", "state for allocation")
+	return answerContains(err, "no such file or directory", "Unknown allocation", "state for allocation")
 }

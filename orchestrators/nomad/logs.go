@@ -73,7 +73,7 @@ func (d *Driver) ReadLogs(ctx context.Context, query orchestrators.LogQuery, emi
 func (d *Driver) findSource(ctx context.Context, source orchestrators.LogSource) (allocation, error) {
 	options := &api.QueryOptions{Prefix: string(source.Replica), Params: map[string]string{"task_states": "false"}}
 	found, err := get[[]allocation](ctx, d.logs, "/v1/allocations", options)
-	if err != nil && !says(err, "Invalid UUID") {
+	if err != nil && !answerContains(err, "Invalid UUID") {
 		return allocation{}, classify("find allocation "+string(source.Replica), err)
 	}
 	if len(found) != 1 || found[0].ID != string(source.Replica) || found[0].TaskGroup != d.groupName() {

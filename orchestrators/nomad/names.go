@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// mark is the key, in a job's meta and in its copy of secrets, of the installation's name.
-	mark     = "faas_caravan_installation"
-	taskName = "function"
+	// installationKey is the key, in a job's meta and in its copy of secrets, of the installation's name.
+	installationKey = "faas_caravan_installation"
+	taskName        = "function"
 	// maxNamedOwners keeps a filter quick. Past it, owners are picked out here.
 	maxNamedOwners = 32
 )
@@ -30,7 +30,9 @@ func (d *Driver) workloadID(jobID string) (orchestrators.WorkloadID, bool) {
 // groupName marks allocations and services, which come without their job's meta.
 func (d *Driver) groupName() string { return "faas-caravan-" + d.config.Installation }
 
-func (d *Driver) marked(meta map[string]string) bool { return meta[mark] == d.config.Installation }
+func (d *Driver) isOurs(meta map[string]string) bool {
+	return meta[installationKey] == d.config.Installation
+}
 
 func (d *Driver) variablePrefix() string { return "faas-caravan/" + d.config.Installation + "/" }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/url"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,7 +55,7 @@ func TestContainerIsAsSpecified(t *testing.T) {
 	for i := range binary {
 		binary[i] = byte(i * 7)
 	}
-	values := map[string]string{"tls.key": string(binary), ".hidden": "\n{{"}
+	values := map[string]string{"tls.key": string(binary), "short": "\n{{"}
 	for name, value := range values {
 		id := orchestrators.SecretID("of" + strings.ReplaceAll(name, ".", "-"))
 		must.OK(t, d.CreateSecret(t.Context(), id, []byte(value)))
@@ -112,7 +113,7 @@ func TestServiceRegistrationShowsAStart(t *testing.T) {
 		stub := api.AllocationListStub{ID: id, JobID: d.jobID(spec.ID), ClientStatus: api.AllocClientStatusPending}
 		unreported = append(unreported, allocation{AllocationListStub: stub})
 	}
-	must.OK(t, d.noticeStarts(t.Context(), unreported))
+	must.OK(t, d.markRegistered(t.Context(), unreported))
 	if !unreported[0].registered || unreported[1].registered {
 		t.Fatalf("got %+v", unreported)
 	}
@@ -210,6 +211,75 @@ func TestRoomFollowsConstraints(t *testing.T) {
 		rooms, err := d.Room(t.Context(), orchestrators.WorkloadSpec{Constraints: c.constraints})
 		if err != nil || len(rooms) != c.nodes {
 			t.Errorf("%+v: got %d nodes and %v, want %d", c.constraints, len(rooms), err, c.nodes)
+		}
+	}
+}
+
+func TestPlatformsLimitRoomAndPlacement(t *testing.T) {
+	d := connect(t, newInstallation())
+	here, other := orchestrators.Platform{OS: "linux", Arch: runtime.GOARCH}, orchestrators.Platform{OS: "linux", Arch: "arm64"}
+	if here == other {
+		other.Arch = "amd64"
+	}
+	for i, c := range []struct {
+		platforms []orchestrators.Platform
+		nodes     int
+	}{
+		{[]orchestrators.Platform{other}, 0},
+		{[]orchestrators.Platform{{OS: "windows", Arch: here.Arch}, other}, 0},
+		{[]orchestrators.Platform{{OS: "windows", Arch: here.Arch}}, 0},
+		{[]orchestrators.Platform{{OS: "windows", Arch: here.Arch}, other, here}, 2},
+	} {
+		spec := functionSpec(t, orchestrators.WorkloadID("platforms"+strconv.Itoa(i)+"-aaaaaa"))
+		spec.Platforms = c.platforms
+		if rooms := must.Value(d.Room(t.Context(), spec)); len(rooms) != c.nodes {
+			t.Errorf("%v: room on %d nodes, want %d", c.platforms, len(rooms), c.nodes)
+		}
+		must.OK(t, d.CreateWorkload(t.Context(), spec, 1))
+		if c.nodes > 0 {
+			await(t, d, spec.ID, running(1))
+		} else if w := await(t, d, spec.ID, func(w orchestrators.Workload) bool { return w.Unplaced != nil }); w.Unplaced.Kind != orchestrators.NoNode || len(w.Replicas) > 0 {
+			t.Errorf("%v: got %+v and replicas %+v", c.platforms, w.Unplaced, w.Replicas)
+		}
+	}
+}
+
+func TestJobAcrossPoolsRuns(t *testing.T) {
+	d := connect(t, newInstallation())
+	spec := functionSpec(t, "pools-aaaaaa")
+	spec.Constraints = []orchestrators.Constraint{{Field: orchestrators.NodePool, Operator: orchestrators.NotEqual, Value: "gpu"}}
+	must.OK(t, d.CreateWorkload(t.Context(), spec, 1))
+	await(t, d, spec.ID, running(1))
+}
+
+// Room evaluates constraints itself, so it must agree with the scheduler, which a dry run asks.
+func TestOperatorsAgreeWithTheScheduler(t *testing.T) {
+	d := connect(t, newInstallation())
+	node := must.Value(d.listNodes(t.Context()))[0]
+	setMeta := func(value func(operatorCase) *string) {
+		meta := make(map[string]*string)
+		for i, c := range operatorCases {
+			meta["case"+strconv.Itoa(i)] = value(c)
+		}
+		must.Value(d.writes.Nodes().Meta().Apply(&api.NodeMetaApplyRequest{NodeID: node.ID, Meta: meta}, nil))
+	}
+	setMeta(func(c operatorCase) *string { return c.have })
+	t.Cleanup(func() { setMeta(func(operatorCase) *string { return nil }) })
+	for deadline := time.Now().Add(time.Minute); must.Value(get[*api.Node](t.Context(), d.reads, "/v1/node/"+node.ID, nil)).Meta["case0"] == ""; time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the server has not heard of the node's meta")
+		}
+	}
+	spec := functionSpec(t, "operators-aaaaaa")
+	for i, c := range operatorCases {
+		spec.Constraints = []orchestrators.Constraint{
+			{Field: orchestrators.NodeID, Operator: orchestrators.Equal, Value: node.ID},
+			{Field: orchestrators.NodeLabel, Key: "case" + strconv.Itoa(i), Operator: c.operator, Value: c.want},
+		}
+		plan, _, err := d.writes.Jobs().Plan(d.job(spec, size{memoryMB: minMemoryMB, mhz: 1}, 1), false, nil)
+		must.OK(t, err)
+		if placed := len(plan.FailedTGAllocs) == 0; placed != c.met {
+			t.Errorf("%s: the scheduler says %v", c, placed)
 		}
 	}
 }

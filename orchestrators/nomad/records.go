@@ -14,16 +14,16 @@ import (
 // A watch lists a whole directory again when one variable in it changes, so the
 // busy record has a directory to itself.
 const (
-	recordsStem    = "records"
-	quietDirectory = recordsStem + "/"
-	busyDirectory  = recordsStem + "-busy/"
+	recordsPrefix       = "records"
+	recordsDirectory    = recordsPrefix + "/"
+	busyRecordDirectory = recordsPrefix + "-busy/"
 )
 
 func (d *Driver) recordPath(key orchestrators.RecordKey) string {
 	if key == orchestrators.BusyRecord {
-		return d.variablePrefix() + busyDirectory + string(key)
+		return d.variablePrefix() + busyRecordDirectory + string(key)
 	}
-	return d.variablePrefix() + quietDirectory + string(key)
+	return d.variablePrefix() + recordsDirectory + string(key)
 }
 
 // recordKey undoes recordPath.
@@ -34,7 +34,7 @@ func (d *Driver) recordKey(variablePath string) (orchestrators.RecordKey, bool) 
 
 // ListRecords implements [orchestrators.Records].
 func (d *Driver) ListRecords(ctx context.Context, known func(orchestrators.RecordKey, orchestrators.Version) bool) ([]orchestrators.Record, error) {
-	variables, err := d.listVariables(ctx, d.variablePrefix()+recordsStem)
+	variables, err := d.listVariables(ctx, d.variablePrefix()+recordsPrefix)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (d *Driver) PutRecord(ctx context.Context, record orchestrators.Record) (or
 	}
 	variable := dataVariable(d.recordPath(record.Key), record.Data)
 	variable.ModifyIndex = uint64(record.Version)
-	stored, _, err := d.writes.Variables().CheckedUpdate(variable, writing(ctx))
+	stored, _, err := d.writes.Variables().CheckedUpdate(variable, writeOptions(ctx))
 	if err != nil {
 		return orchestrators.Record{}, classify("write variable "+variable.Path, err)
 	}

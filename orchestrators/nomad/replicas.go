@@ -19,7 +19,7 @@ import (
 type allocation struct {
 	api.AllocationListStub
 	DesiredTransition api.DesiredTransition
-	// registered is set by noticeStarts.
+	// registered is set by markRegistered.
 	registered bool
 }
 
@@ -44,20 +44,20 @@ func describeReplicas(w *orchestrators.Workload, allocations []allocation) {
 	var latest int64
 	failures := make(map[int]int)
 	for _, a := range allocations {
-		past := readHistory(a.task())
-		if past.fault != nil && past.faultTime >= latest {
-			w.LastFailure, latest = past.fault, past.faultTime
+		summary := summarizeEvents(a.task())
+		if summary.fault != nil && summary.faultTime >= latest {
+			w.LastFailure, latest = summary.fault, summary.faultTime
 		}
-		failures[a.slot()] += past.failures
+		failures[a.slot()] += summary.failures
 		w.Failures = max(w.Failures, failures[a.slot()])
 		if !a.ended() {
-			w.Replicas = append(w.Replicas, a.replica(past))
+			w.Replicas = append(w.Replicas, a.replica(summary))
 		}
 	}
 	slices.SortStableFunc(w.Replicas, func(a, b orchestrators.Replica) int { return cmp.Compare(a.Slot, b.Slot) })
 }
 
-func (a allocation) replica(past history) orchestrators.Replica {
+func (a allocation) replica(summary eventSummary) orchestrators.Replica {
 	replica := orchestrators.Replica{
 		ID:        orchestrators.ReplicaID(a.ID),
 		Slot:      a.slot(),
@@ -70,13 +70,13 @@ func (a allocation) replica(past history) orchestrators.Replica {
 	}
 	task := a.task()
 	switch {
-	case a.DesiredStatus != api.AllocDesiredStatusRun || a.DesiredTransition.ShouldMigrate() || past.killed || task.State == "dead":
+	case a.DesiredStatus != api.AllocDesiredStatusRun || a.DesiredTransition.ShouldMigrate() || summary.killed || task.State == "dead":
 		replica.State = orchestrators.Stopping
 	case !replica.Addr.IsValid():
 		replica.State = orchestrators.Pending
-	case past.pulling && !a.registered:
+	case summary.pulling && !a.registered:
 		replica.State = orchestrators.Pulling
-	case !past.interrupted && (task.State == "running" || a.registered):
+	case !summary.interrupted && (task.State == "running" || a.registered):
 		replica.State = orchestrators.Running
 	default:
 		replica.State = orchestrators.Starting
@@ -84,10 +84,10 @@ func (a allocation) replica(past history) orchestrators.Replica {
 	return replica
 }
 
-// noticeStarts marks those of a job's new allocations whose service is registered.
+// markRegistered marks those of a job's new allocations whose service is registered.
 // A node does that as soon as the container has started, but sends its task's
 // state in a batch, up to a second later.
-func (d *Driver) noticeStarts(ctx context.Context, allocations []allocation) error {
+func (d *Driver) markRegistered(ctx context.Context, allocations []allocation) error {
 	if !slices.ContainsFunc(allocations, allocation.isNew) {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (a allocation) address(label string) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-// wanted returns the replicas that are not stopping.
-func wanted(replicas []orchestrators.Replica) []orchestrators.Replica {
+// notStopping returns the replicas that are not stopping.
+func notStopping(replicas []orchestrators.Replica) []orchestrators.Replica {
 	return slices.DeleteFunc(slices.Clone(replicas), func(r orchestrators.Replica) bool { return r.State == orchestrators.Stopping })
 }

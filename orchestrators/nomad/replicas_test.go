@@ -83,10 +83,27 @@ func TestFailuresOfASlotAddUpOverReschedules(t *testing.T) {
 
 func TestPullErrors(t *testing.T) {
 	for text, want := range map[string]orchestrators.FaultKind{
-		"Failed to pull `r/a:1`: manifest for r/a:1 not found: manifest unknown":            orchestrators.ImageMissing,
-		"Failed to pull `r/a:1`: Head \"http://r/v2/a\": no basic auth credentials":         orchestrators.ImageDenied,
-		"Failed to pull `r/unauthorized:1`: Get \"http://r/v2/\": connection refused":       orchestrators.PullFailed,
-		"failed to create container: exec: \"handler\": executable file not found in $PATH": orchestrators.OtherFault,
+		"Failed to pull `r/a:1`: manifest for r/a:1 not found: manifest unknown":      orchestrators.ImageMissing,
+		"Failed to pull `r/a:1`: Head \"http://r/v2/a\": no basic auth credentials":   orchestrators.ImageDenied,
+		"Failed to pull `r/unauthorized:1`: Get \"http://r/v2/\": connection refused": orchestrators.PullFailed,
+
+		// Docker with containerd's image store, the default from 29 on.
+		"Failed to pull `r/a:1`: failed to resolve reference \"r/a:1\": r/a:1: not found":                                                         orchestrators.ImageMissing,
+		"Failed to pull `r/a:1`: pull access denied for r/a, repository does not exist or may require 'docker login'":                             orchestrators.ImageDenied,
+		"Failed to pull `r/a:1`: error from registry: unauthorized\nunauthorized":                                                                 orchestrators.ImageDenied,
+		"Failed to pull `r/a:1`: error from registry: denied":                                                                                     orchestrators.ImageDenied,
+		"Failed to pull `r/a:1`: error from registry: access forbidden":                                                                           orchestrators.ImageDenied,
+		"Failed to pull `r/a:1`: error from registry: requested access to the resource is denied":                                                 orchestrators.ImageDenied,
+		"Failed to pull `r/a:1`: error from registry: Your authorization token has expired.":                                                      orchestrators.ImageDenied,
+		"Failed to pull `r/a:1`: error from registry: repository name not known to registry":                                                      orchestrators.ImageMissing,
+		"Failed to pull `r/a:1`: error from registry: You have reached your unauthenticated pull rate limit":                                      orchestrators.PullFailed,
+		"Failed to pull `r/denied:1`: failed to resolve reference \"r/denied:1\": r/denied:1: not found":                                          orchestrators.ImageMissing,
+		"Failed to pull `r/denied:1`: failed to do request: Head \"https://r/v2/denied/manifests/1\": EOF":                                        orchestrators.PullFailed,
+		"Failed to pull `r/a:1`: no matching manifest for linux/arm64 in the manifest list entries: no match for platform in manifest: not found": orchestrators.PullFailed,
+		"Failed to pull `r/a:1`: failed to register layer: open /var/lib/docker/tmp: permission denied":                                           orchestrators.PullFailed,
+
+		"Failed to find docker auth for repo \"r/a\": exec: \"docker-credential-x\": executable file not found in $PATH": orchestrators.PullFailed,
+		"failed to create container: exec: \"handler\": executable file not found in $PATH":                              orchestrators.OtherFault,
 	} {
 		if got := driverFaultKind(text); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)

@@ -11,11 +11,11 @@ import (
 // Room implements [orchestrators.Workloads], in MiB and MHz. It cannot count
 // what runs in namespaces that the token may not read.
 func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]orchestrators.NodeRoom, error) {
-	size, nodes, err := d.measure(ctx, spec)
+	size, nodes, err := d.replicaSize(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	if nodes, err = d.matchingNodes(ctx, spec.Constraints, nodes); err != nil || len(nodes) == 0 {
+	if nodes, err = d.matchingNodes(ctx, spec, nodes); err != nil || len(nodes) == 0 {
 		return nil, err
 	}
 	// An allocation holds its room until its process has ended, wanted or not.
@@ -28,17 +28,11 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		return nil, classify("list allocations", err)
 	}
 
+	need := orchestrators.Amount{Memory: int64(size.memoryMB), CPU: int64(size.mhz)}
 	rooms := make([]orchestrators.NodeRoom, len(nodes))
 	byNode := make(map[string]*orchestrators.NodeRoom, len(nodes))
 	for i, node := range nodes {
-		total := capacity(node)
-		rooms[i] = orchestrators.NodeRoom{
-			Closed: !isOpen(node),
-			Need:   orchestrators.Amount{Memory: int64(size.memoryMB), CPU: int64(size.mhz)},
-			Total:  total,
-			Free:   total,
-			Held:   make(map[orchestrators.ReplicaID]orchestrators.Amount),
-		}
+		rooms[i] = orchestrators.EmptyRoom(capacity(node), need, !isSchedulable(node))
 		byNode[node.ID] = &rooms[i]
 	}
 	for _, a := range allocations {
@@ -48,14 +42,9 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		}
 		var held orchestrators.Amount
 		for _, task := range a.AllocatedResources.Tasks {
-			held.Memory += task.Memory.MemoryMB
-			held.CPU += task.Cpu.CpuShares
+			held = held.Plus(orchestrators.Amount{Memory: task.Memory.MemoryMB, CPU: task.Cpu.CpuShares})
 		}
-		room.Free.Memory -= held.Memory
-		room.Free.CPU -= held.CPU
-		if a.Namespace == d.namespace && a.TaskGroup == d.groupName() {
-			room.Held[orchestrators.ReplicaID(a.ID)] = held
-		}
+		room.Reserve(orchestrators.ReplicaID(a.ID), held, a.Namespace == d.namespace && a.TaskGroup == d.groupName())
 	}
 	return rooms, nil
 }
@@ -64,8 +53,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 func capacity(node *api.NodeListStub) orchestrators.Amount {
 	total := orchestrators.Amount{Memory: node.NodeResources.Memory.MemoryMB, CPU: node.NodeResources.Cpu.CpuShares}
 	if reserved := node.ReservedResources; reserved != nil {
-		total.Memory -= int64(reserved.Memory.MemoryMB)
-		total.CPU -= int64(reserved.Cpu.CpuShares)
+		return total.Minus(orchestrators.Amount{Memory: int64(reserved.Memory.MemoryMB), CPU: int64(reserved.Cpu.CpuShares)})
 	}
 	return total
 }

@@ -33,7 +33,7 @@ func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, va
 	if len(value) == 0 || len(value) > maxSecretBytes {
 		return orchestrators.Invalid("a secret on Nomad holds 1 to %d bytes, not %d", maxSecretBytes, len(value))
 	}
-	_, _, err := d.writes.Variables().CheckedCreate(dataVariable(d.secretPath(id), value), writing(ctx))
+	_, _, err := d.writes.Variables().CheckedCreate(dataVariable(d.secretPath(id), value), writeOptions(ctx))
 	return classify("create secret "+string(id), err)
 }
 
@@ -53,7 +53,7 @@ func (d *Driver) ListSecrets(ctx context.Context) ([]orchestrators.SecretID, err
 
 // RemoveSecret implements [orchestrators.Secrets]. Workloads keep their own copies.
 func (d *Driver) RemoveSecret(ctx context.Context, id orchestrators.SecretID) error {
-	_, err := d.writes.Variables().Delete(d.secretPath(id), writing(ctx))
+	_, err := d.writes.Variables().Delete(d.secretPath(id), writeOptions(ctx))
 	return classify("remove secret "+string(id), err)
 }
 
@@ -82,17 +82,17 @@ func (d *Driver) copySecrets(ctx context.Context, spec orchestrators.WorkloadSpe
 	if err != nil {
 		return err
 	}
-	copied := &api.Variable{Path: jobVariables + jobID, Items: api.VariableItems{mark: d.config.Installation}}
+	copied := &api.Variable{Path: jobVariables + jobID, Items: api.VariableItems{installationKey: d.config.Installation}}
 	for i, secret := range secrets {
 		copied.Items[mountItem(i)] = secret.Items[dataItem]
 	}
 
-	_, _, err = d.writes.Variables().CheckedCreate(copied, writing(ctx))
-	if earlier, ok := errors.AsType[api.ErrCASConflict](err); ok && d.marked(earlier.Conflict.Items) {
-		// Writing it again makes it young, so that it is not taken for an orphan.
-		_, _, err = d.writes.Variables().Update(copied, writing(ctx))
+	_, _, err = d.writes.Variables().CheckedCreate(copied, writeOptions(ctx))
+	if earlier, ok := errors.AsType[api.ErrCASConflict](err); ok && d.isOurs(earlier.Conflict.Items) {
+		// Writing it again resets its age, so that it is not removed as an orphan.
+		_, _, err = d.writes.Variables().Update(copied, writeOptions(ctx))
 	}
-	if says(err, "limited to 64KiB") {
+	if answerContains(err, "limited to 64KiB") {
 		return orchestrators.Invalid("secrets: those of one function hold at most %d bytes together on Nomad", maxSecretBytes)
 	}
 	return classify("copy secrets to "+copied.Path, err)
@@ -101,7 +101,7 @@ func (d *Driver) copySecrets(ctx context.Context, spec orchestrators.WorkloadSpe
 // removeCopy removes a job's copy of its secrets if it is ours and old enough.
 func (d *Driver) removeCopy(ctx context.Context, jobID string, old func(written time.Time) bool) error {
 	copied, err := readVariable(ctx, d.writes, jobVariables+jobID)
-	if err != nil || !d.marked(copied.Items) || !old(time.Unix(0, copied.ModifyTime)) {
+	if err != nil || !d.isOurs(copied.Items) || !old(time.Unix(0, copied.ModifyTime)) {
 		return orchestrators.IgnoreNotFound(err)
 	}
 	if err := d.deleteVariable(ctx, copied.Path, copied.ModifyIndex); !errors.Is(err, orchestrators.ErrConflict) {

@@ -4,11 +4,11 @@ import "github.com/faas-caravan/faas-caravan/orchestrators"
 
 // MayStop implements [orchestrators.Workloads]. Nomad keeps the lowest slots.
 func (d *Driver) MayStop(w orchestrators.Workload, count int) []orchestrators.ReplicaID {
-	replicas := wanted(w.Replicas)
-	unseen := max(0, w.Count-len(replicas))
+	replicas := notStopping(w.Replicas)
+	unplaced := max(0, w.Count-len(replicas))
 	// A failed allocation that awaits its replacement still counts. If its slot
 	// is one to go, Nomad cannot stop it, and stops any other instead.
-	anyMayGo := unseen > 0 && w.LastFailure != nil && count < w.Count
+	anyMayGo := unplaced > 0 && w.LastFailure != nil && count < w.Count
 
 	var ids []orchestrators.ReplicaID
 	for _, replica := range replicas {
@@ -23,7 +23,7 @@ func (d *Driver) MayStop(w orchestrators.Workload, count int) []orchestrators.Re
 			}
 		}
 		// Replicas that have no place yet may get one first, in the lowest free slots.
-		ahead += min(unseen, replica.Slot-len(takenBelow))
+		ahead += min(unplaced, replica.Slot-len(takenBelow))
 		if anyMayGo || ahead >= count {
 			ids = append(ids, replica.ID)
 		}

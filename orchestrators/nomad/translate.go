@@ -22,6 +22,9 @@ const (
 
 	// shutdownDelay lets providers hear of a stop that they did not ask for before the process does.
 	shutdownDelay = 2 * time.Second
+	// minKillTimeout is Nomad's own default. The kill timeout also bounds Nomad's request to Docker
+	// for the signal, and a task whose signal times out is never stopped.
+	minKillTimeout = 5 * time.Second
 	// minCheckTime is Nomad's least interval and timeout for a check.
 	minCheckTime = time.Second
 
@@ -41,13 +44,14 @@ var (
 
 // job translates a spec that has passed CheckWorkload.
 func (d *Driver) job(spec orchestrators.WorkloadSpec, size size, count int) *api.Job {
-	job := placedJob(d.jobID(spec.ID), spec.Constraints)
-	job.Meta = map[string]string{mark: d.config.Installation, dollarMeta: "$"}
+	job := jobWithPlacement(d.jobID(spec.ID), spec)
+	job.Meta = map[string]string{installationKey: d.config.Installation, dollarMeta: "$"}
 	return job.AddTaskGroup(&api.TaskGroup{
 		Name:  new(d.groupName()),
 		Count: &count,
-		// With no deployments, Nomad takes a new count at any time.
-		Update:        &api.UpdateStrategy{MaxParallel: new(0)},
+		// With no deployments, Nomad takes a new count at any time. It would
+		// still refuse a kill timeout above the progress deadline, unless that is zero.
+		Update:        &api.UpdateStrategy{MaxParallel: new(0), ProgressDeadline: new(time.Duration(0))},
 		Networks:      []*api.NetworkResource{{DynamicPorts: ports(spec)}},
 		EphemeralDisk: &api.EphemeralDisk{SizeMB: new(diskMB)},
 		// After five quick restarts, a task waits out the rest of the interval.
@@ -84,7 +88,7 @@ func (d *Driver) task(spec orchestrators.WorkloadSpec, size size) *api.Task {
 		Resources:     &api.Resources{CPU: &size.mhz, MemoryMB: &size.memoryMB, MemoryMaxMB: &size.memoryMaxMB},
 		LogConfig:     &api.LogConfig{MaxFiles: new(logFiles), MaxFileSizeMB: new(logFileMB)},
 		KillSignal:    "SIGTERM",
-		KillTimeout:   &spec.StopGrace,
+		KillTimeout:   new(max(spec.StopGrace, minKillTimeout)),
 		ShutdownDelay: shutdownDelay,
 	}
 	for _, env := range spec.Env {
@@ -98,7 +102,9 @@ func (d *Driver) task(spec orchestrators.WorkloadSpec, size size) *api.Task {
 			EmbeddedTmpl: new(fmt.Sprintf("{{ with nomadVar %q }}{{ .%s.Value | base64Decode }}{{ end }}", jobVariables+d.jobID(spec.ID), mountItem(i))),
 			DestPath:     new(secretsSource + "/" + secret.Name),
 			Perms:        new("0444"),
-			// Once all of a task's templates are rendered and "noop", no later error of theirs kills it.
+			// A template that is still watched kills its task after a long outage of the servers.
+			// Once prevents that from Nomad 1.10.2 on. Older ones ignore it, and there "noop" does.
+			Once:       new(true),
 			ChangeMode: new("noop"),
 		})
 	}

@@ -37,13 +37,15 @@ func TestCheckWorkloadNamesTheField(t *testing.T) {
 		return spec{Constraints: []orchestrators.Constraint{{Field: field, Operator: operator, Value: value}}}
 	}
 	for field, specs := range map[string][]spec{
-		"":        {env("NOMAD_ADDR", "${x}"), env("a.b-c", ""), secret(".tls.key"), constraint(orchestrators.NodeClass, "regexp", "^a")},
+		"":        {env("NOMAD_ADDR", "${x}"), env("a.b-c", ""), secret("tls.key"), constraint(orchestrators.NodeClass, "regexp", "^a")},
 		"envVars": {env("NOMAD_META_dollar", ""), env("NOMAD_ALLOC_DIR", "/etc"), env("a=b", ""), env("a", "\x00"), env("a", "\xff")},
 		"labels":  {{Labels: []orchestrators.Pair{{Key: "a", Value: "e\u0301"}}}},
 		"secrets": {secret(".."), secret("a/b"), secret("${x}"), {Secrets: make([]orchestrators.SecretMount, maxMounts+1)}},
 		"constraints": {
 			constraint(orchestrators.NodeRole, "==", "manager"), constraint(orchestrators.NodeName, "~", "a"),
 			constraint(orchestrators.NodeName, "==", "${meta.x}"), constraint(orchestrators.NodeName, "regexp", "("),
+			constraint(orchestrators.NodeName, "version", "banana"), constraint(orchestrators.NodeName, "semver", "~> 1.0"),
+			constraint(orchestrators.NodeName, "semver", "=> 1.0"), constraint(orchestrators.NodeName, "semver", "1.0,"),
 		},
 		"health path":    {{Health: orchestrators.Probe{Path: "//elsewhere/"}}, {Health: orchestrators.Probe{Path: "/%zz"}}},
 		"identity token": {{Login: &orchestrators.RegistryLogin{IdentityToken: "x"}}},
@@ -58,7 +60,7 @@ func TestCheckWorkloadNamesTheField(t *testing.T) {
 }
 
 func TestLargestCopyFitsAVariable(t *testing.T) {
-	bytes := len(mark) + 20 + base64.StdEncoding.EncodedLen(maxSecretBytes)
+	bytes := len(installationKey) + 20 + base64.StdEncoding.EncodedLen(maxSecretBytes)
 	for i := range maxMounts {
 		const mostPadding = 3
 		bytes += len(mountItem(i)) + mostPadding
@@ -72,7 +74,7 @@ func TestPools(t *testing.T) {
 	pool := func(operator orchestrators.Operator, name string) orchestrators.Constraint {
 		return orchestrators.Constraint{Field: orchestrators.NodePool, Operator: operator, Value: name}
 	}
-	if job := placedJob("j", nil); job.NodePool != nil || !slices.Equal(job.Datacenters, []string{"*"}) {
+	if job := jobWithPlacement("j", orchestrators.WorkloadSpec{}); job.NodePool != nil || !slices.Equal(job.Datacenters, []string{"*"}) {
 		t.Errorf("no constraint: got %+v", job)
 	}
 	for _, c := range []struct {
@@ -85,7 +87,7 @@ func TestPools(t *testing.T) {
 		{[]orchestrators.Constraint{pool("!=", "a"), pool("==", "b")}, "b", 1},
 		{[]orchestrators.Constraint{pool("==", "a"), pool("==", "b")}, "a", 1},
 	} {
-		if job := placedJob("j", c.constraints); *job.NodePool != c.pool || len(job.Constraints) != c.left {
+		if job := jobWithPlacement("j", orchestrators.WorkloadSpec{Constraints: c.constraints}); *job.NodePool != c.pool || len(job.Constraints) != c.left {
 			t.Errorf("%+v: got pool %s and %d constraints", c.constraints, *job.NodePool, len(job.Constraints))
 		}
 	}
@@ -117,6 +119,22 @@ func TestSizes(t *testing.T) {
 	}
 }
 
+// dockerQuota is the quota in µs that Nomad's Docker driver gives a task on a node.
+func dockerQuota(mhz int, node *api.NodeListStub) int64 {
+	cpu := node.NodeResources.Cpu
+	return int64(float64(mhz)/float64(cpu.CpuShares)*100_000) * int64(cpu.TotalCpuCores)
+}
+
+func TestLeastCPULimitIsOneThatDockerAccepts(t *testing.T) {
+	spec := orchestrators.WorkloadSpec{Limits: orchestrators.Resources{MilliCPU: 1}}
+	for cores := uint16(1); cores <= 256; cores++ {
+		node := nodeWith(int64(cores)*2500, cores)
+		if quota := dockerQuota(sizeOf(spec, orchestrators.Resources{}, []*api.NodeListStub{node}, false).mhz, node); quota < 1000 || quota > 1500 {
+			t.Errorf("on %d cores the quota is %d µs", cores, quota)
+		}
+	}
+}
+
 func TestCPULimitIsMetOnEveryNode(t *testing.T) {
 	anyNode := rapid.Custom(func(t *rapid.T) *api.NodeListStub {
 		return nodeWith(rapid.Int64Range(500, 500_000).Draw(t, "mhz"), rapid.Uint16Range(1, 256).Draw(t, "cores"))
@@ -126,8 +144,8 @@ func TestCPULimitIsMetOnEveryNode(t *testing.T) {
 		limit := rapid.Int64Range(1, 64_000).Draw(t, "limit")
 		got := sizeOf(orchestrators.WorkloadSpec{Limits: orchestrators.Resources{MilliCPU: limit}}, orchestrators.Resources{}, nodes, false)
 		for _, node := range nodes {
-			if cpu := node.NodeResources.Cpu; int64(got.mhz)*int64(cpu.TotalCpuCores)*1000/cpu.CpuShares < limit {
-				t.Fatalf("%d MHz is under the limit on %+v", got.mhz, cpu)
+			if quota := dockerQuota(got.mhz, node); quota < max(limit*100, 1000) {
+				t.Fatalf("%d MHz is a quota of %d µs on %+v", got.mhz, quota, node.NodeResources.Cpu)
 			}
 		}
 	})

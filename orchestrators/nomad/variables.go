@@ -19,7 +19,7 @@ func dataVariable(path string, data []byte) *api.Variable {
 
 func readVariable(ctx context.Context, client *api.Client, path string) (*api.Variable, error) {
 	variable, err := get[*api.Variable](ctx, client, "/v1/var/"+path, nil)
-	if says(err, api.ErrVariablePathNotFound.Error()) {
+	if answerContains(err, api.ErrVariablePathNotFound.Error()) {
 		return nil, orchestrators.Errorf(orchestrators.ErrNotFound, "there is no variable %s", path)
 	}
 	return variable, classify("read variable "+path, err)
@@ -32,7 +32,7 @@ func (d *Driver) listVariables(ctx context.Context, prefix string) ([]api.Variab
 
 // deleteVariable deletes a variable if it is at that index. One that is gone is no error.
 func (d *Driver) deleteVariable(ctx context.Context, path string, index uint64) error {
-	_, err := d.writes.Variables().CheckedDelete(path, index, writing(ctx))
+	_, err := d.writes.Variables().CheckedDelete(path, index, writeOptions(ctx))
 	if stale, ok := errors.AsType[api.ErrCASConflict](err); ok && stale.Conflict.ModifyIndex == 0 {
 		return nil
 	}

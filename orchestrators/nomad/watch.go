@@ -17,17 +17,17 @@ import (
 
 const (
 	// The busy directory is cheap to list, so its short wait is what finds a frozen server.
-	busyWait  = 5 * time.Second
-	quietWait = time.Minute
-	// answerTime is how late after its wait a server may answer.
-	answerTime = 8 * time.Second
-	// streamSilence is longer than the 30 s between the event stream's heartbeats.
-	streamSilence = 30*time.Second + answerTime
+	busyRecordWait = 5 * time.Second
+	recordsWait    = time.Minute
+	// responseMargin is how late after its wait a server may answer.
+	responseMargin = 8 * time.Second
+	// streamIdleTimeout is longer than the 30 s between the event stream's heartbeats.
+	streamIdleTimeout = 30*time.Second + responseMargin
 
 	eventStream = "/v1/event/stream?topic=Job&topic=Allocation&topic=Evaluation&topic=Service&topic=Node"
 )
 
-var errSilent = errors.New("the event stream has gone silent")
+var errStreamIdle = errors.New("the event stream has missed its heartbeat")
 
 // event is the part of an event that says what it is about.
 type event struct {
@@ -56,8 +56,8 @@ func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	group, ctx := errgroup.WithContext(ctx)
-	silence := time.AfterFunc(answerTime, func() { cancel(errSilent) })
-	defer silence.Stop()
+	idleTimer := time.AfterFunc(responseMargin, func() { cancel(errStreamIdle) })
+	defer idleTimer.Stop()
 
 	// Nomad sends its first heartbeat, and so the headers, once it has subscribed.
 	stream, err := d.watches.Raw().Response(eventStream, new(api.QueryOptions).WithContext(ctx))
@@ -65,37 +65,40 @@ func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error
 		return classify("watch events", err)
 	}
 	defer stream.Close()
-	silence.Reset(streamSilence)
-	quiet, err := d.awaitRecords(ctx, quietDirectory, 0, 0)
+	idleTimer.Reset(streamIdleTimeout)
+	records, err := d.awaitRecords(ctx, recordsDirectory, 0, 0)
 	if err != nil {
 		return err
 	}
-	busy, err := d.awaitRecords(ctx, busyDirectory, 0, 0)
+	busy, err := d.awaitRecords(ctx, busyRecordDirectory, 0, 0)
 	if err != nil {
 		return err
 	}
 	hint(orchestrators.Hint{Everything: true})
 
-	var one sync.Mutex
-	inTurn := func(h orchestrators.Hint) {
-		one.Lock()
-		defer one.Unlock()
+	var mu sync.Mutex
+	serialHint := func(h orchestrators.Hint) {
+		mu.Lock()
+		defer mu.Unlock()
 		hint(h)
 	}
-	group.Go(func() error { return d.followEvents(stream, silence, inTurn) })
-	group.Go(func() error { return d.followRecords(ctx, quietDirectory, quietWait, quiet, inTurn) })
-	group.Go(func() error { return d.followRecords(ctx, busyDirectory, busyWait, busy, inTurn) })
+	group.Go(func() error { return d.followEvents(stream, idleTimer, serialHint) })
+	group.Go(func() error { return d.followRecords(ctx, recordsDirectory, recordsWait, records, serialHint) })
+	group.Go(func() error { return d.followRecords(ctx, busyRecordDirectory, busyRecordWait, busy, serialHint) })
+	if d.login != nil {
+		group.Go(func() error { return d.followLogin(ctx) })
+	}
 	return group.Wait()
 }
 
-func (d *Driver) followEvents(stream io.Reader, silence *time.Timer, hint func(orchestrators.Hint)) error {
+func (d *Driver) followEvents(stream io.Reader, idleTimer *time.Timer, hint func(orchestrators.Hint)) error {
 	nodes := make(map[string]nodeState)
 	for decoder := json.NewDecoder(stream); ; {
 		var batch struct{ Events []event }
 		if err := decoder.Decode(&batch); err != nil {
 			return classify("watch events", err)
 		}
-		silence.Reset(streamSilence)
+		idleTimer.Reset(streamIdleTimeout)
 		hinted := make(map[orchestrators.Owner]bool)
 		for _, e := range batch.Events {
 			if node := e.Payload.Node; node != nil && nodes[node.ID] != *node {
@@ -113,7 +116,7 @@ func (d *Driver) followEvents(stream io.Reader, silence *time.Timer, hint func(o
 // changedJob returns the ID of the job whose workload an event may have changed, if any.
 func (d *Driver) changedJob(e event) string {
 	switch about := e.Payload; {
-	case about.Job != nil && d.marked(about.Job.Meta):
+	case about.Job != nil && d.isOurs(about.Job.Meta):
 		return about.Job.ID
 	case about.Allocation != nil && about.Allocation.TaskGroup == d.groupName():
 		return about.Allocation.JobID
@@ -152,7 +155,7 @@ func (d *Driver) followRecords(ctx context.Context, directory string, wait time.
 // awaitRecords lists a directory once it has changed since index, or wait has passed.
 func (d *Driver) awaitRecords(ctx context.Context, directory string, index uint64, wait time.Duration) (recordVersions, error) {
 	// Nomad adds up to a sixteenth to a wait.
-	ctx, cancel := context.WithTimeout(ctx, wait+wait/16+answerTime)
+	ctx, cancel := context.WithTimeout(ctx, wait+wait/16+responseMargin)
 	defer cancel()
 	options := &api.QueryOptions{Prefix: d.variablePrefix() + directory, WaitIndex: index, WaitTime: wait}
 	variables, meta, err := d.watches.Variables().List(options.WithContext(ctx))

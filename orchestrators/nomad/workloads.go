@@ -27,8 +27,12 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 	if err := d.CheckWorkload(spec); err != nil {
 		return err
 	}
-	size, _, err := d.measure(ctx, spec)
+	size, _, err := d.replicaSize(ctx, spec)
 	if err != nil {
+		return err
+	}
+	job := d.job(spec, size, count)
+	if err := d.checkAllPools(ctx, job); err != nil {
 		return err
 	}
 	if len(spec.Secrets) > 0 {
@@ -36,7 +40,7 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 			return err
 		}
 	}
-	return d.register(ctx, d.job(spec, size, count), 0)
+	return d.register(ctx, job, 0)
 }
 
 // ScaleWorkload implements [orchestrators.Workloads]. It registers the job
@@ -60,7 +64,7 @@ func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID
 	_, err := d.readOwnJob(ctx, d.writes, id)
 	if err == nil {
 		options := &api.DeregisterOptions{Purge: true, NoShutdownDelay: true}
-		_, _, err = d.writes.Jobs().DeregisterOpts(d.jobID(id), options, writing(ctx))
+		_, _, err = d.writes.Jobs().DeregisterOpts(d.jobID(id), options, writeOptions(ctx))
 		err = classify("remove job "+d.jobID(id), err)
 	}
 	if orchestrators.IgnoreNotFound(err) != nil {
@@ -71,13 +75,16 @@ func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID
 
 func (d *Driver) register(ctx context.Context, job *api.Job, version orchestrators.Version) error {
 	options := &api.RegisterOptions{EnforceIndex: true, ModifyIndex: uint64(version)}
-	_, _, err := d.writes.Jobs().RegisterOpts(job, options, writing(ctx))
+	_, _, err := d.writes.Jobs().RegisterOpts(job, options, writeOptions(ctx))
+	if job.NodePool != nil && answerContains(err, "nonexistent node pool") {
+		return orchestrators.Invalid("no node matches node.pool == %.80s: Nomad has no such pool", *job.NodePool)
+	}
 	return classifySubmission("register job "+*job.ID, err)
 }
 
 func readJob(ctx context.Context, client *api.Client, jobID string) (*api.Job, error) {
 	job, err := get[*api.Job](ctx, client, "/v1/job/"+url.PathEscape(jobID), nil)
-	if says(err, "job not found") {
+	if answerContains(err, "job not found") {
 		return nil, orchestrators.Errorf(orchestrators.ErrNotFound, "there is no job %s", jobID)
 	}
 	return job, classify("read job "+jobID, err)
@@ -85,13 +92,13 @@ func readJob(ctx context.Context, client *api.Client, jobID string) (*api.Job, e
 
 func (d *Driver) readOwnJob(ctx context.Context, client *api.Client, id orchestrators.WorkloadID) (*api.Job, error) {
 	job, err := readJob(ctx, client, d.jobID(id))
-	if err == nil && !d.marked(job.Meta) {
+	if err == nil && !d.isOurs(job.Meta) {
 		return nil, orchestrators.Errorf(orchestrators.ErrNotFound, "job %s is not of this installation", d.jobID(id))
 	}
 	return job, err
 }
 
-// listJobs returns at least the owners' jobs, and perhaps others of like names.
+// listJobs returns at least the owners' jobs, and perhaps others with similar names.
 func (d *Driver) listJobs(ctx context.Context, owners []orchestrators.Owner) ([]jobStub, error) {
 	options := &api.QueryOptions{Prefix: d.jobPrefix(), Params: map[string]string{"meta": "true"}}
 	switch {
@@ -129,18 +136,18 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 		byJob[a.JobID] = append(byJob[a.JobID], a)
 	}
 	jobs := slices.Collect(maps.Values(byJob))
-	if err := inParallel(ctx, len(jobs), func(ctx context.Context, i int) error { return d.noticeStarts(ctx, jobs[i]) }); err != nil {
+	if err := inParallel(ctx, len(jobs), func(ctx context.Context, i int) error { return d.markRegistered(ctx, jobs[i]) }); err != nil {
 		return nil, err
 	}
-	short := make(map[string]*orchestrators.Workload)
+	belowCount := make(map[string]*orchestrators.Workload)
 	for i := range workloads {
 		w := &workloads[i]
 		describeReplicas(w, byJob[d.jobID(w.ID)])
-		if len(wanted(w.Replicas)) < w.Count {
-			short[d.jobID(w.ID)] = w
+		if len(notStopping(w.Replicas)) < w.Count {
+			belowCount[d.jobID(w.ID)] = w
 		}
 	}
-	if err := d.explainUnplaced(ctx, short); err != nil {
+	if err := d.explainUnplaced(ctx, belowCount); err != nil {
 		return nil, err
 	}
 	return workloads, nil
@@ -152,48 +159,48 @@ func (d *Driver) listCounts(ctx context.Context, owners []orchestrators.Owner) (
 	if err != nil {
 		return nil, err
 	}
-	var asleep, awake []orchestrators.Workload
+	var stopped, active []orchestrators.Workload
 	for _, job := range jobs {
 		id, ok := d.workloadID(job.ID)
 		w := orchestrators.Workload{ID: id, Version: orchestrators.Version(job.JobModifyIndex)}
 		switch {
-		case !ok || !d.marked(job.Meta) || len(owners) > 0 && !slices.Contains(owners, id.Owner()):
+		case !ok || !d.isOurs(job.Meta) || len(owners) > 0 && !slices.Contains(owners, id.Owner()):
 		// A list gives no counts, but a job that wants a replica has an
 		// allocation or an evaluation under way, so it is not dead.
 		case job.Stop || job.Status == "dead":
-			asleep = append(asleep, w)
+			stopped = append(stopped, w)
 		default:
-			awake = append(awake, w)
+			active = append(active, w)
 		}
 	}
-	err = inParallel(ctx, len(awake), func(ctx context.Context, i int) error {
-		job, err := d.readOwnJob(ctx, d.reads, awake[i].ID)
+	err = inParallel(ctx, len(active), func(ctx context.Context, i int) error {
+		job, err := d.readOwnJob(ctx, d.reads, active[i].ID)
 		if errors.Is(err, orchestrators.ErrNotFound) {
-			awake[i].Version = 0
+			active[i].Version = 0
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		awake[i].Version = orchestrators.Version(*job.JobModifyIndex)
+		active[i].Version = orchestrators.Version(*job.JobModifyIndex)
 		if !*job.Stop {
-			awake[i].Count = *job.TaskGroups[0].Count
+			active[i].Count = *job.TaskGroups[0].Count
 		}
 		return nil
 	})
 	removed := func(w orchestrators.Workload) bool { return w.Version == 0 }
-	return append(asleep, slices.DeleteFunc(awake, removed)...), err
+	return append(stopped, slices.DeleteFunc(active, removed)...), err
 }
 
-// explainUnplaced sets Unplaced on the workloads, given by job ID, that the scheduler has put off.
-func (d *Driver) explainUnplaced(ctx context.Context, short map[string]*orchestrators.Workload) error {
-	if len(short) == 0 {
+// explainUnplaced sets Unplaced on the workloads, given by job ID, whose evaluation is blocked.
+func (d *Driver) explainUnplaced(ctx context.Context, belowCount map[string]*orchestrators.Workload) error {
+	if len(belowCount) == 0 {
 		return nil
 	}
 	options := &api.QueryOptions{Params: map[string]string{"status": api.EvalStatusBlocked}}
 	oldestFirst, err := get[[]api.Evaluation](ctx, d.reads, "/v1/evaluations", options)
 	for _, evaluation := range oldestFirst {
-		if w, metric := short[evaluation.JobID], evaluation.FailedTGAllocs[d.groupName()]; w != nil && metric != nil {
+		if w, metric := belowCount[evaluation.JobID], evaluation.FailedTGAllocs[d.groupName()]; w != nil && metric != nil {
 			w.Unplaced = placementFault(metric)
 		}
 	}
