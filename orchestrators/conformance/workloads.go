@@ -94,7 +94,7 @@ func failuresAreExplained(r *rig) {
 		r.Errorf("exit code 3 reads %+v", fault)
 	}
 	missing := r.awaitWorkload("missing-aaaaaa", "a failed pull", func(w orchestrators.Workload) bool { return w.LastFailure != nil })
-	// Swarm does not say why a pull failed.
+	// Before Docker 29.7, Swarm does not say why a pull failed.
 	if fault := missing.LastFailure; fault.Kind != orchestrators.ImageMissing && fault.Kind != orchestrators.PullFailed {
 		r.Errorf("a missing image reads %+v", fault)
 	}

@@ -17,7 +17,7 @@ func withTransport(report func(error)) client.Opt {
 		httpClient := engine.HTTPClient()
 		transport := httpClient.Transport.(*http.Transport)
 		transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
-		httpClient.Transport = observe.Transport{Next: transport, Report: report}
+		httpClient.Transport = observe.Transport{Next: swapTransport{transport}, Report: report}
 		// The SDK cannot see the TLS settings of a wrapped transport.
 		scheme := "http"
 		if transport.TLSClientConfig != nil {

@@ -43,7 +43,10 @@ type Driver struct {
 	cluster atomic.Pointer[clusterFacts]
 }
 
-type clusterFacts struct{ networkID, api string }
+type clusterFacts struct {
+	networkID, api string
+	limitsSwap     bool
+}
 
 var (
 	_ orchestrators.Driver      = (*Driver)(nil)
@@ -77,11 +80,15 @@ func (d *Driver) Connect(ctx context.Context) (orchestrators.Cluster, error) {
 	if err := checkManager(info); err != nil {
 		return orchestrators.Cluster{}, err
 	}
-	overlay, err := d.findOverlay(ctx)
+	overlay, err := d.findOverlay(ctx, d.config.Network)
 	if err != nil {
 		return orchestrators.Cluster{}, err
 	}
-	d.cluster.Store(&clusterFacts{networkID: overlay.id, api: api})
+	limitsSwap, err := d.canLimitSwap(ctx)
+	if err != nil {
+		return orchestrators.Cluster{}, err
+	}
+	d.cluster.Store(&clusterFacts{networkID: overlay.id, api: api, limitsSwap: limitsSwap})
 
 	cluster := orchestrators.Cluster{
 		Orchestrator:    "swarm",

@@ -29,6 +29,11 @@ func driverOf(t *testing.T, engine http.HandlerFunc) *Driver {
 	return d
 }
 
+const (
+	overlayList = `[{"Name":"n","Driver":"overlay","Labels":{"openfaas":"true"},"IPAM":{"Config":[{"Subnet":"10.0.0.0/16"}]}}]`
+	managerInfo = `{"Swarm":{"LocalNodeState":"active","ControlAvailable":true}}`
+)
+
 var versionedPath = regexp.MustCompile(`^/v([\d.]+)(/.*)`)
 
 func TestVersionIsNegotiatedWithinTheEnginesRules(t *testing.T) {
@@ -46,9 +51,9 @@ func TestVersionIsNegotiatedWithinTheEnginesRules(t *testing.T) {
 				case versions.LessThan(parts[1], c.oldest) || versions.GreaterThan(parts[1], c.newest):
 					http.Error(w, "client version "+parts[1]+" is not supported", http.StatusBadRequest)
 				case parts[2] == "/networks":
-					fmt.Fprint(w, `[{"Name":"n","Driver":"overlay","Labels":{"openfaas":"true"},"IPAM":{"Config":[{"Subnet":"10.0.0.0/16"}]}}]`)
+					fmt.Fprint(w, overlayList)
 				default:
-					fmt.Fprint(w, `{"Swarm":{"LocalNodeState":"active","ControlAvailable":true}}`)
+					fmt.Fprint(w, managerInfo)
 				}
 			}).Connect(t.Context())
 			if c.refusal == "" && err != nil || c.refusal != "" && (!errors.Is(err, orchestrators.ErrInvalid) || !strings.Contains(err.Error(), c.refusal)) {

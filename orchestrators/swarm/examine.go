@@ -16,9 +16,7 @@ import (
 )
 
 const (
-	oldestRelease, startIntervalRelease = 20, 25
-	// fewAddresses is less than a burst of wakes or a few rollouts may need.
-	fewAddresses = 64
+	oldestRelease, startIntervalRelease, swapRelease = 20, 25, 29
 	// enoughHistory is Swarm's default. A slot's current task is one of them.
 	enoughHistory = 5
 )
@@ -42,7 +40,7 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 	if cluster := info.Swarm.Cluster; cluster != nil && cluster.Spec.Orchestration.TaskHistoryRetentionLimit != nil {
 		findings = append(findings, examineHistory(*cluster.Spec.Orchestration.TaskHistoryRetentionLimit))
 	}
-	return append(findings, examineLogDriver(info), examineLimits(info))
+	return append(findings, examineLogDriver(info), examineLimits(info), d.examineSwap(ctx, info, nodes))
 }
 
 func failed(check string, err error) orchestrators.Finding {
@@ -101,68 +99,23 @@ func examineNodes(nodes nodesByID) orchestrators.Finding {
 	return orchestrators.Passed("nodes", detail)
 }
 
+// olderThan returns the host names of the nodes whose engines come before a major release.
+func (nodes nodesByID) olderThan(release int) []string {
+	return nodes.where(func(n swarm.Node) bool {
+		text, _, _ := strings.Cut(n.Description.Engine.EngineVersion, ".")
+		major, err := strconv.Atoi(text)
+		return err == nil && major < release
+	})
+}
+
 func examineNodeVersions(nodes nodesByID) orchestrators.Finding {
-	before := func(release int) []string {
-		return nodes.where(func(n swarm.Node) bool {
-			text, _, _ := strings.Cut(n.Description.Engine.EngineVersion, ".")
-			major, err := strconv.Atoi(text)
-			return err == nil && major < release
-		})
-	}
-	if old := before(oldestRelease); len(old) > 0 {
+	if old := nodes.olderThan(oldestRelease); len(old) > 0 {
 		return orchestrators.Warning("node versions", "older than Docker 20.10: "+strings.Join(old, ", "), "upgrade them, or drain them")
 	}
-	if old := before(startIntervalRelease); len(old) > 0 {
+	if old := nodes.olderThan(startIntervalRelease); len(old) > 0 {
 		return orchestrators.Warning("node versions", "on "+strings.Join(old, ", ")+": "+slowWakeNotice, "upgrade them to Docker 25 or later")
 	}
 	return orchestrators.Passed("node versions", "no node is older than Docker 25")
-}
-
-func (d *Driver) examineNetwork(ctx context.Context, nodeCount int) []orchestrators.Finding {
-	network, err := d.findOverlay(ctx)
-	if err != nil {
-		return []orchestrators.Finding{failed("network", err)}
-	}
-	found := orchestrators.Passed("network", fmt.Sprintf("the overlay %s, %s", network.name, network.subnets))
-	tasks, taskErr := d.engine.TaskList(ctx, swarm.TaskListOptions{})
-	services, serviceErr := d.engine.ServiceList(ctx, swarm.ServiceListOptions{})
-	if err := errors.Join(taskErr, serviceErr); err != nil {
-		return []orchestrators.Finding{found, failed("addresses", classify(err))}
-	}
-	return []orchestrators.Finding{found, examineAddresses(network, tasks, services, nodeCount)}
-}
-
-// examineAddresses estimates: it allows for every node joining the network, and
-// does not see containers that were attached by hand.
-func examineAddresses(network overlay, tasks []swarm.Task, services []swarm.Service, nodeCount int) orchestrators.Finding {
-	size, used := 0, nodeCount
-	for _, subnet := range network.subnets {
-		size += 1<<(32-subnet.Bits()) - 3 // The network's own, its gateway's and the broadcast address.
-	}
-	for _, task := range tasks {
-		for _, attachment := range task.NetworksAttachments {
-			if attachment.Network.ID == network.id && !isFinal(task.Status.State) {
-				used++
-			}
-		}
-	}
-	for _, service := range services {
-		for _, address := range service.Endpoint.VirtualIPs {
-			if address.NetworkID == network.id {
-				used++
-			}
-		}
-	}
-	free := max(0, size-used)
-	detail := fmt.Sprintf("about %d of %d addresses are free, and each replica takes one", free, size)
-	fix := "move to a larger overlay, such as one made by `" + createOverlay + " NAME`"
-	switch {
-	case free == 0:
-		return failed("addresses", outage(detail, fix))
-	case free < fewAddresses:
-		return orchestrators.Warning("addresses", detail, fix)
-	}
-	return orchestrators.Passed("addresses", detail)
 }
 
 func examineHistory(limit int64) orchestrators.Finding {
@@ -191,4 +144,23 @@ func examineLimits(info system.Info) orchestrators.Finding {
 			"enable its memory and cpu cgroup controllers")
 	}
 	return orchestrators.Passed("limits", fmt.Sprintf("%s enforces memory and CPU limits", info.Name))
+}
+
+// examineSwap cannot tell whether a node has swap: no API says.
+func (d *Driver) examineSwap(ctx context.Context, info system.Info, nodes nodesByID) orchestrators.Finding {
+	const risk, swapOff = ", a function can use as much swap as its memory limit", "turn swap off (`swapoff --all`, and in /etc/fstab), or "
+	limitsSwap, err := d.canLimitSwap(ctx)
+	switch old := nodes.olderThan(swapRelease); {
+	case err != nil:
+		return failed("swap", err)
+	case !info.SwapLimit:
+		return orchestrators.Warning("swap", "the kernel of "+info.Name+" cannot limit swap: if it has any, a function can use all of it",
+			swapOff+"boot with swapaccount=1")
+	case len(old) > 0:
+		return orchestrators.Warning("swap", "older than Docker 29: "+strings.Join(old, ", ")+": where they have swap"+risk,
+			swapOff+"upgrade every node to Docker 29 or later")
+	case !limitsSwap:
+		return orchestrators.Warning("swap", "with API "+d.engine.ClientVersion()+", on a node with swap"+risk, swapOff+"leave DOCKER_API_VERSION unset")
+	}
+	return orchestrators.Passed("swap", "a function that is deployed with a memory limit gets no swap")
 }

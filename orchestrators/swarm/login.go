@@ -23,8 +23,7 @@ func (d *Driver) SetLogin(ctx context.Context, id orchestrators.WorkloadID, logi
 	// Swarm chooses those tasks once. If it replaced them in turn, as by default,
 	// it would stop one that had begun to take calls while it waited.
 	service.Spec.UpdateConfig = &swarm.UpdateConfig{Parallelism: 0, FailureAction: swarm.UpdateFailureActionContinue}
-	_, err = d.engine.ServiceUpdate(ctx, service.ID, service.Version, service.Spec, swarm.ServiceUpdateOptions{EncodedRegistryAuth: encoded})
-	return classify(err)
+	return d.updateService(ctx, service, encoded)
 }
 
 func encodeLogin(login orchestrators.RegistryLogin) (string, error) {

@@ -19,7 +19,8 @@ type overlay struct {
 	subnets  []netip.Prefix
 }
 
-func (d *Driver) findOverlay(ctx context.Context) (overlay, error) {
+// findOverlay finds the network that a value of Config.Network means.
+func (d *Driver) findOverlay(ctx context.Context, wanted string) (overlay, error) {
 	networks, err := d.engine.NetworkList(ctx, network.ListOptions{})
 	if err != nil {
 		return overlay{}, classify(err)
@@ -28,7 +29,7 @@ func (d *Driver) findOverlay(ctx context.Context) (overlay, error) {
 	if _, err := d.engine.SwarmInspect(ctx); err != nil {
 		return overlay{}, classify(err)
 	}
-	return chooseOverlay(networks, d.config.Network)
+	return chooseOverlay(networks, wanted)
 }
 
 func chooseOverlay(networks []network.Summary, wanted string) (overlay, error) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/faas-caravan/faas-caravan/integration/testimage"
 	"github.com/faas-caravan/faas-caravan/internal/must"
@@ -195,6 +196,12 @@ func TestWorkloadOnAnotherNetworkIsListedAndCanBeStopped(t *testing.T) {
 	if w := awaitRunning(t, after, spec.ID, 1); !w.OffNetwork || !old.Network.Subnets[0].Contains(w.Replicas[0].Addr.Addr()) {
 		t.Errorf("after the change it reads %+v", w)
 	}
+	if got := findingOf(t, after, "function network"); got.Severity != orchestrators.SeverityError || !strings.Contains(got.Detail, string(spec.ID)) {
+		t.Errorf("after the change Examine says %+v", got)
+	}
+	if got := findingOf(t, before, "function network"); got.Severity != orchestrators.SeverityOK {
+		t.Errorf("before the change Examine says %+v", got)
+	}
 	scale(t, after, spec.ID, 0)
 	if w := awaitRunning(t, after, spec.ID, 0); !w.OffNetwork {
 		t.Errorf("with no replica it reads %+v", w)
@@ -204,5 +211,101 @@ func TestWorkloadOnAnotherNetworkIsListedAndCanBeStopped(t *testing.T) {
 	must.OK(t, after.CreateWorkload(t.Context(), spec, 1))
 	if w := awaitRunning(t, after, spec.ID, 1); w.OffNetwork || !present.Network.Subnets[0].Contains(w.Replicas[0].Addr.Addr()) {
 		t.Errorf("a new workload reads %+v", w)
+	}
+}
+
+func findingOf(t *testing.T, d *Driver, check string) orchestrators.Finding {
+	t.Helper()
+	findings := d.Examine(t.Context())
+	i := slices.IndexFunc(findings, func(f orchestrators.Finding) bool { return f.Check == check })
+	if i < 0 {
+		t.Fatalf("no %q among %+v", check, findings)
+	}
+	return findings[i]
+}
+
+func TestExamineFindsAProviderOffItsNetwork(t *testing.T) {
+	t.Parallel()
+	other := createOverlayNetwork(t)
+	for _, c := range []struct {
+		attached  string
+		env, args []string
+		want      orchestrators.Severity
+	}{
+		{"openfaas", nil, nil, orchestrators.SeverityOK},
+		{other, nil, nil, orchestrators.SeverityError},
+		{"openfaas", []string{"network=" + other}, nil, orchestrators.SeverityError},
+		{"openfaas", []string{"network=openfaas"}, []string{"--network", other}, orchestrators.SeverityError},
+		{"openfaas", nil, []string{"--network=absent"}, orchestrators.SeverityError},
+		{other, []string{"network=" + other}, nil, orchestrators.SeverityWarning},
+	} {
+		name := uniqueName()
+		d, _ := connect(t, Config{Installation: name})
+		must.Value(d.engine.ServiceCreate(t.Context(), swarm.ServiceSpec{
+			Annotations: swarm.Annotations{Name: name},
+			Mode:        must.Value(replicated(0)),
+			TaskTemplate: swarm.TaskSpec{
+				ContainerSpec: &swarm.ContainerSpec{Image: "localhost/unused", Args: c.args, Env: append(c.env, "orchestrator=swarm", "installation="+name)},
+				Networks:      []swarm.NetworkAttachmentConfig{{Target: c.attached}},
+			},
+		}, swarm.ServiceCreateOptions{}))
+		t.Cleanup(func() { must.OK(t, d.engine.ServiceRemove(context.WithoutCancel(t.Context()), name)) })
+		if got := findingOf(t, d, "provider network"); got.Severity != c.want || !strings.Contains(got.Detail, name) {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
+func TestMemoryLimitLeavesNoSwapOrExamineSaysSo(t *testing.T) {
+	t.Parallel()
+	d, _ := connect(t, Config{Installation: uniqueName()})
+	spec := newSpec(t, "swap-aaaaaa", testimage.Open())
+	spec.Limits.MemoryBytes = 64 << 20
+	spec.Constraints = []orchestrators.Constraint{{Field: orchestrators.NodeID, Operator: orchestrators.Equal, Value: must.Value(d.engine.Info(t.Context())).Swarm.NodeID}}
+	must.OK(t, d.CreateWorkload(t.Context(), spec, 1))
+	first := awaitRunning(t, d, spec.ID, 1).Replicas[0]
+	setLogin(t, d, spec.ID, orchestrators.RegistryLogin{Server: testimage.Open().Address})
+	scale(t, d, spec.ID, 2)
+	replicas := awaitRunning(t, d, spec.ID, 2).Replicas
+	if replicas[0] != first {
+		t.Errorf("the running replica was %+v, and is %+v", first, replicas[0])
+	}
+	finding := findingOf(t, d, "swap")
+	for _, replica := range replicas {
+		task, _, err := d.engine.TaskInspectWithRaw(t.Context(), string(replica.ID))
+		must.OK(t, err)
+		host := must.Value(d.engine.ContainerInspect(t.Context(), task.Status.ContainerStatus.ContainerID)).HostConfig
+		t.Logf("memory %d, with swap %d: %s", host.Memory, host.MemorySwap, finding.Detail)
+		if host.MemorySwap != host.Memory && finding.Severity != orchestrators.SeverityWarning {
+			t.Errorf("the container can swap, and Examine says %+v", finding)
+		}
+	}
+}
+
+func TestFailedPullsAreExplained(t *testing.T) {
+	t.Parallel()
+	d, _ := connect(t, Config{Installation: uniqueName()})
+	_, expired := privateLogins()
+	open := testimage.Open().Address
+	for id, c := range map[orchestrators.WorkloadID]struct {
+		image string
+		login *orchestrators.RegistryLogin
+		want  orchestrators.FaultKind
+	}{
+		"tag-aaaaaa":       {open + "/quirks:missing", nil, orchestrators.ImageMissing},
+		"digest-aaaaaa":    {open + "/unauthorized@sha256:" + strings.Repeat("0", 64), nil, orchestrators.ImageMissing},
+		"anonymous-aaaaaa": {expired.Server + "/quirks:missing", nil, orchestrators.ImageDenied},
+		"expired-aaaaaa":   {expired.Server + "/quirks:missing", &expired, orchestrators.ImageDenied},
+		"down-aaaaaa":      {"127.0.0.1:5001/quirks:missing", nil, orchestrators.PullFailed},
+	} {
+		must.OK(t, d.CreateWorkload(t.Context(), orchestrators.WorkloadSpec{ID: id, Image: c.image, Login: c.login}, 1))
+		fault := await(t, d, id, "a failed pull", func(w orchestrators.Workload) bool { return w.LastFailure != nil }).LastFailure
+		t.Logf("%s: %+v", id, fault)
+		if strings.HasPrefix(fault.Detail, "No such image") { // Before Docker 29.7.
+			c.want = orchestrators.PullFailed
+		}
+		if fault.Kind != c.want {
+			t.Errorf("%s reads %+v, want %s", id, fault, c.want)
+		}
 	}
 }

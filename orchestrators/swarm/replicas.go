@@ -3,7 +3,6 @@ package swarm
 import (
 	"cmp"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -142,41 +141,4 @@ func whyUnplaced(task swarm.Task, nodes nodesByID, now time.Time) *orchestrators
 		fault.Kind = orchestrators.NoRoom
 	}
 	return fault
-}
-
-const killedExitCode = 128 + 9
-
-var nonZeroExit = regexp.MustCompile(`non-zero exit \((\d+)\)`)
-
-// failureOf returns why a task ended, unless it has not or Swarm stopped it.
-func failureOf(task swarm.Task) *orchestrators.Fault {
-	state, detail := task.Status.State, lines.Join(task.Status.Err)
-	switch {
-	case task.DesiredState == swarm.TaskStateRemove, strings.Contains(detail, "no longer meets constraints"):
-		return nil
-	case state == swarm.TaskStateComplete:
-		return &orchestrators.Fault{Kind: orchestrators.Exited, Detail: "task: exit (0)"}
-	case state != swarm.TaskStateFailed && state != swarm.TaskStateRejected:
-		return nil
-	}
-	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: detail}
-	if exit := nonZeroExit.FindStringSubmatch(detail); exit != nil {
-		fault.Kind = orchestrators.Exited
-		fault.ExitCode, _ = strconv.Atoi(exit[1])
-	}
-	switch {
-	case strings.Contains(detail, "unhealthy container"):
-		fault.Kind = orchestrators.Unhealthy
-	case fault.ExitCode == killedExitCode && hasMemoryLimit(task), strings.Contains(detail, "OOM-killed"):
-		fault.Kind = orchestrators.OutOfMemory
-	case strings.Contains(detail, "No such image"):
-		// The node only logs why a pull failed, and then finds that it lacks the image.
-		fault.Kind = orchestrators.PullFailed
-	}
-	return fault
-}
-
-func hasMemoryLimit(task swarm.Task) bool {
-	resources := task.Spec.Resources
-	return resources != nil && resources.Limits != nil && resources.Limits.MemoryBytes > 0
 }

@@ -30,6 +30,9 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 			return err
 		}
 	}
+	if spec.Limits.MemoryBytes > 0 && d.cluster.Load().limitsSwap {
+		ctx = withSwapBytes(ctx, new(int64(0)))
+	}
 	_, err = d.engine.ServiceCreate(ctx, service, options)
 	return classify(err)
 }
@@ -43,9 +46,8 @@ func (d *Driver) ScaleWorkload(ctx context.Context, id orchestrators.WorkloadID,
 	if service.Spec.Mode, err = replicated(count); err != nil {
 		return err
 	}
-	// An update without a login keeps the service's own.
-	_, err = d.engine.ServiceUpdate(ctx, service.ID, swarm.Version{Index: uint64(version)}, service.Spec, swarm.ServiceUpdateOptions{})
-	return classify(err)
+	service.Version.Index = uint64(version)
+	return d.updateService(ctx, service, "")
 }
 
 // RemoveWorkload implements orchestrators.Workloads.
@@ -115,12 +117,30 @@ func (d *Driver) ownerPrefixes(owners []orchestrators.Owner) []string {
 	return prefixes
 }
 
-func (d *Driver) findService(ctx context.Context, id orchestrators.WorkloadID) (swarm.Service, error) {
-	service, _, err := d.engine.ServiceInspectWithRaw(ctx, d.servicePrefix()+string(id), swarm.ServiceInspectOptions{})
-	if err == nil && !d.owns(service.Spec.Labels) {
-		return swarm.Service{}, notFound("service %s: %w", service.Spec.Name, errForeign)
+// storedService is a service with the field that the SDK lacks.
+type storedService struct {
+	swarm.Service
+	swapBytes *int64
+}
+
+func (d *Driver) findService(ctx context.Context, id orchestrators.WorkloadID) (storedService, error) {
+	service, raw, err := d.engine.ServiceInspectWithRaw(ctx, d.servicePrefix()+string(id), swarm.ServiceInspectOptions{})
+	if err != nil {
+		return storedService{}, classify(err)
 	}
-	return service, classify(err)
+	if !d.owns(service.Spec.Labels) {
+		return storedService{}, notFound("service %s: %w", service.Spec.Name, errForeign)
+	}
+	swapBytes, err := swapBytesOf(raw)
+	return storedService{service, swapBytes}, classify(err)
+}
+
+// updateService sends the task template back whole, since any difference would
+// restart every task. An empty login keeps the service's own.
+func (d *Driver) updateService(ctx context.Context, service storedService, encodedLogin string) error {
+	_, err := d.engine.ServiceUpdate(withSwapBytes(ctx, service.swapBytes), service.ID, service.Version, service.Spec,
+		swarm.ServiceUpdateOptions{EncodedRegistryAuth: encodedLogin})
+	return classify(err)
 }
 
 func replicated(count int) (swarm.ServiceMode, error) {
