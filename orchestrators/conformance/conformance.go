@@ -15,7 +15,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
-const patience = 90 * time.Second
+const timeout = 90 * time.Second
 
 // FirstLine is part of what a Serving image prints as it starts.
 const FirstLine = "listening on port 8080"
@@ -103,7 +103,7 @@ func (r *rig) want(what string, err, kind error) {
 
 func (r *rig) await(what string, done func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("gave up waiting for %s; the workloads are %+v", what, must.Value(r.driver.ListWorkloads(r.Context())))
 		}

@@ -80,7 +80,7 @@ func logs(r *rig) {
 
 	// Following ends with the replica.
 	stop := sync.OnceValue(func() error { return r.driver.ScaleWorkload(ctx, spec.ID, w.Version, 0) })
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	must.OK(r.T, r.driver.ReadLogs(ctx, orchestrators.LogQuery{Source: sources[0], Tail: 1, Follow: true}, func(orchestrators.LogLine) error { return stop() }))
 }

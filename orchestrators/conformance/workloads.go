@@ -71,12 +71,12 @@ func lowerCountStopsWhatMayStopSays(r *rig) {
 	must.OK(r.T, r.driver.CreateWorkload(r.Context(), spec, 4))
 	before := r.awaitRunning(spec.ID, 4)
 	for _, count := range []int{3, 1, 0} {
-		doomed := r.driver.MayStop(before, count)
+		named := r.driver.MayStop(before, count)
 		must.OK(r.T, r.driver.ScaleWorkload(r.Context(), spec.ID, before.Version, count))
 		after := r.awaitRunning(spec.ID, count)
 		for _, replica := range before.Replicas {
-			if has(after, replica.ID) == slices.Contains(doomed, replica.ID) {
-				r.Errorf("MayStop named %q of %+v, and %+v are left", doomed, before.Replicas, after.Replicas)
+			if has(after, replica.ID) == slices.Contains(named, replica.ID) {
+				r.Errorf("MayStop named %q of %+v, and %+v are left", named, before.Replicas, after.Replicas)
 			}
 		}
 		if before = after; after.LastFailure != nil {
@@ -103,9 +103,9 @@ func failuresAreExplained(r *rig) {
 var nowhere = []orchestrators.Constraint{{Field: orchestrators.NodeName, Operator: orchestrators.Equal, Value: "nowhere"}}
 
 func lackOfPlaceIsExplained(r *rig) {
-	huge, astray := r.spec("huge-aaaaaa", r.images.Serving), r.spec("astray-aaaaaa", r.images.Serving)
-	huge.Requests.MemoryBytes, astray.Constraints = 8<<40, nowhere
-	for kind, spec := range map[orchestrators.FaultKind]orchestrators.WorkloadSpec{orchestrators.NoRoom: huge, orchestrators.NoNode: astray} {
+	huge, unmatched := r.spec("huge-aaaaaa", r.images.Serving), r.spec("unmatched-aaaaaa", r.images.Serving)
+	huge.Requests.MemoryBytes, unmatched.Constraints = 8<<40, nowhere
+	for kind, spec := range map[orchestrators.FaultKind]orchestrators.WorkloadSpec{orchestrators.NoRoom: huge, orchestrators.NoNode: unmatched} {
 		must.OK(r.T, r.driver.CreateWorkload(r.Context(), spec, 1))
 		w := r.awaitWorkload(spec.ID, "a reason", func(w orchestrators.Workload) bool { return w.Unplaced != nil })
 		if w.Unplaced.Kind != kind {

@@ -105,7 +105,7 @@ func (d *Driver) Connect(ctx context.Context) (orchestrators.Cluster, error) {
 
 func checkVersion(info system.Info, api string) error {
 	if versions.LessThan(api, oldestAPI) {
-		return mistake(fmt.Sprintf("Docker %s with API %s is too old", info.ServerVersion, api),
+		return misconfigured(fmt.Sprintf("Docker %s with API %s is too old", info.ServerVersion, api),
 			"upgrade to Docker 20.10 or later, and leave DOCKER_API_VERSION unset")
 	}
 	return nil
@@ -116,15 +116,15 @@ func checkManager(info system.Info) error {
 	listedAsManager := slices.ContainsFunc(state.RemoteManagers, func(p swarm.Peer) bool { return p.NodeID == state.NodeID })
 	switch {
 	case state.LocalNodeState == swarm.LocalNodeStateInactive:
-		return mistake(fmt.Sprintf("the Docker engine %s is not in a Swarm", info.Name),
+		return misconfigured(fmt.Sprintf("the Docker engine %s is not in a Swarm", info.Name),
 			"run `docker swarm init` there, or set DOCKER_HOST to a Swarm manager")
 	case state.LocalNodeState == swarm.LocalNodeStateLocked:
-		return outage(fmt.Sprintf("the Swarm manager %s is locked", info.Name), "run `docker swarm unlock` there")
+		return unavailable(fmt.Sprintf("the Swarm manager %s is locked", info.Name), "run `docker swarm unlock` there")
 	case state.LocalNodeState == swarm.LocalNodeStateActive && !state.ControlAvailable && !listedAsManager:
-		return mistake(fmt.Sprintf("the Docker engine %s is a Swarm worker", info.Name),
+		return misconfigured(fmt.Sprintf("the Docker engine %s is a Swarm worker", info.Name),
 			"run on a manager (constraint node.role == manager), or set DOCKER_HOST to one")
 	case !state.ControlAvailable || state.Error != "":
-		return outage(fmt.Sprintf("the Swarm manager %s is not ready (%s)", info.Name, lines.Join(string(state.LocalNodeState)+" "+state.Error)),
+		return unavailable(fmt.Sprintf("the Swarm manager %s is not ready (%s)", info.Name, lines.Join(string(state.LocalNodeState)+" "+state.Error)),
 			"bring more than half of the managers up")
 	}
 	return nil

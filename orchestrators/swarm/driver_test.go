@@ -63,7 +63,7 @@ func TestVersionIsNegotiatedWithinTheEnginesRules(t *testing.T) {
 	}
 }
 
-func TestOnlySwarmsWordIsNotFound(t *testing.T) {
+func TestOnlySwarmsOwn404IsNotFound(t *testing.T) {
 	for _, c := range []struct {
 		status int
 		text   string

@@ -15,14 +15,14 @@ import (
 
 var (
 	// A 404 in other words is a proxy's, or is about an unknown path.
-	saysNotFound = regexp.MustCompile(`\b(config|secret|service|task) \S+ not found|could not find secret`)
+	notFoundText = regexp.MustCompile(`\b(config|secret|service|task) \S+ not found|could not find secret`)
 	// Swarm gives these the statuses 400 and 500.
-	saysConflict      = regexp.MustCompile(`update out of sequence|name conflicts with an existing object|is in use by the following`)
-	saysSecretMissing = regexp.MustCompile(`\bsecrets? not found: `)
+	conflictText      = regexp.MustCompile(`update out of sequence|name conflicts with an existing object|is in use by the following`)
+	secretMissingText = regexp.MustCompile(`\bsecrets? not found: `)
 	// A 400 in other words may be a proxy's, or follow an upgrade of the engine.
-	saysInvalid = regexp.MustCompile(`code = InvalidArgument`)
+	invalidText = regexp.MustCompile(`code = InvalidArgument`)
 
-	preamble = regexp.MustCompile(`Error response from daemon: |rpc error: code = \w+ desc = `)
+	errorPrefix = regexp.MustCompile(`Error response from daemon: |rpc error: code = \w+ desc = `)
 )
 
 // classify gives an error of the SDK its kind. It keeps nil.
@@ -32,21 +32,21 @@ func classify(err error) error {
 	}
 	kind := orchestrators.ErrUnavailable
 	switch text := err.Error(); {
-	case errdefs.IsNotFound(err) && saysNotFound.MatchString(text), saysSecretMissing.MatchString(text):
+	case errdefs.IsNotFound(err) && notFoundText.MatchString(text), secretMissingText.MatchString(text):
 		kind = orchestrators.ErrNotFound
-	case errdefs.IsConflict(err), saysConflict.MatchString(text):
+	case errdefs.IsConflict(err), conflictText.MatchString(text):
 		kind = orchestrators.ErrConflict
-	case saysInvalid.MatchString(text):
+	case invalidText.MatchString(text):
 		kind = orchestrators.ErrInvalid
 	}
 	return orchestrators.Errorf(kind, "%w", engineError{err})
 }
 
-// engineError is an error of the SDK, on one line and without its preamble.
+// engineError is an error of the SDK, on one line and without its prefix.
 type engineError struct{ error }
 
 func (e engineError) Error() string {
-	return lines.Join(preamble.ReplaceAllString(e.error.Error(), ""))
+	return lines.Join(errorPrefix.ReplaceAllString(e.error.Error(), ""))
 }
 func (e engineError) Unwrap() error { return e.error }
 
@@ -56,17 +56,21 @@ func notFound(format string, args ...any) error {
 	return orchestrators.Errorf(orchestrators.ErrNotFound, format, args...)
 }
 
-// problem is an error that Examine can split into a detail and a fix.
-type problem struct {
+// setupError is an error that Examine can split into a detail and a fix.
+type setupError struct {
 	kind        error
 	detail, fix string
 }
 
-func (p problem) Error() string { return p.detail + ": " + p.fix }
-func (p problem) Unwrap() error { return p.kind }
+func (p setupError) Error() string { return p.detail + ": " + p.fix }
+func (p setupError) Unwrap() error { return p.kind }
 
-func mistake(detail, fix string) error { return problem{orchestrators.ErrInvalid, detail, fix} }
-func outage(detail, fix string) error  { return problem{orchestrators.ErrUnavailable, detail, fix} }
+func misconfigured(detail, fix string) error {
+	return setupError{orchestrators.ErrInvalid, detail, fix}
+}
+func unavailable(detail, fix string) error {
+	return setupError{orchestrators.ErrUnavailable, detail, fix}
+}
 
 // unreachable explains the failure of the first request to the engine.
 func (d *Driver) unreachable(err error) error {
@@ -74,11 +78,11 @@ func (d *Driver) unreachable(err error) error {
 	var certificate *tls.CertificateVerificationError
 	switch {
 	case errors.Is(err, os.ErrPermission):
-		return mistake(detail, "run as root or in the group that owns the socket")
+		return misconfigured(detail, "run as root or in the group that owns the socket")
 	case errors.As(err, &certificate), errdefs.IsInvalidArgument(err):
-		return mistake(detail, "check DOCKER_CERT_PATH and DOCKER_TLS_VERIFY, and leave DOCKER_API_VERSION unset")
+		return misconfigured(detail, "check DOCKER_CERT_PATH and DOCKER_TLS_VERIFY, and leave DOCKER_API_VERSION unset")
 	case errdefs.IsPermissionDenied(err), errdefs.IsUnauthorized(err):
-		return mistake(detail, "let this client use the engine's API")
+		return misconfigured(detail, "let this client use the engine's API")
 	}
-	return outage(detail, "start the engine, mount /var/run/docker.sock, or set DOCKER_HOST to a Swarm manager")
+	return unavailable(detail, "start the engine, mount /var/run/docker.sock, or set DOCKER_HOST to a Swarm manager")
 }

@@ -44,7 +44,7 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 }
 
 func failed(check string, err error) orchestrators.Finding {
-	p := problem{detail: err.Error(), fix: "check that `docker node ls` works with the same DOCKER_* settings"}
+	p := setupError{detail: err.Error(), fix: "check that `docker node ls` works with the same DOCKER_* settings"}
 	errors.As(err, &p)
 	return orchestrators.Failure(check, p.detail, p.fix)
 }
@@ -60,8 +60,8 @@ func examineEngine(info system.Info, api string) orchestrators.Finding {
 	return orchestrators.Passed("engine", detail)
 }
 
-// where returns the sorted host names of the nodes that match.
-func (nodes nodesByID) where(match func(swarm.Node) bool) []string {
+// hostnames returns the sorted host names of the nodes that match.
+func (nodes nodesByID) hostnames(match func(swarm.Node) bool) []string {
 	var names []string
 	for _, node := range nodes {
 		if match(node) {
@@ -73,7 +73,7 @@ func (nodes nodesByID) where(match func(swarm.Node) bool) []string {
 }
 
 func examineManagers(info system.Info, nodes nodesByID) orchestrators.Finding {
-	unreachable := nodes.where(func(n swarm.Node) bool {
+	unreachable := nodes.hostnames(func(n swarm.Node) bool {
 		return n.ManagerStatus != nil && n.ManagerStatus.Reachability != swarm.ReachabilityReachable
 	})
 	switch {
@@ -87,12 +87,12 @@ func examineManagers(info system.Info, nodes nodesByID) orchestrators.Finding {
 }
 
 func examineNodes(nodes nodesByID) orchestrators.Finding {
-	usable := len(nodes.where(isOpen))
+	usable := len(nodes.hostnames(isSchedulable))
 	detail := fmt.Sprintf("%d of %d nodes take new replicas", usable, len(nodes))
-	notReady := nodes.where(func(n swarm.Node) bool { return n.Status.State != swarm.NodeStateReady })
+	notReady := nodes.hostnames(func(n swarm.Node) bool { return n.Status.State != swarm.NodeStateReady })
 	switch {
 	case usable == 0:
-		return failed("nodes", outage(detail, "start a node, or run `docker node update --availability active NODE`"))
+		return failed("nodes", unavailable(detail, "start a node, or run `docker node update --availability active NODE`"))
 	case len(notReady) > 0:
 		return orchestrators.Warning("nodes", detail+"; not ready: "+strings.Join(notReady, ", "), "start their engines, or run `docker node rm` on those that are gone")
 	}
@@ -101,7 +101,7 @@ func examineNodes(nodes nodesByID) orchestrators.Finding {
 
 // olderThan returns the host names of the nodes whose engines come before a major release.
 func (nodes nodesByID) olderThan(release int) []string {
-	return nodes.where(func(n swarm.Node) bool {
+	return nodes.hostnames(func(n swarm.Node) bool {
 		text, _, _ := strings.Cut(n.Description.Engine.EngineVersion, ".")
 		major, err := strconv.Atoi(text)
 		return err == nil && major < release

@@ -134,7 +134,7 @@ func examineAddresses(network overlay, tasks []swarm.Task, services []swarm.Serv
 	fix := "move to a larger overlay, such as one made by `" + createOverlay + " NAME`"
 	switch {
 	case free == 0:
-		return failed("addresses", outage(detail, fix))
+		return failed("addresses", unavailable(detail, fix))
 	case free < fewAddresses:
 		return orchestrators.Warning("addresses", detail, fix)
 	}

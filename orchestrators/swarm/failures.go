@@ -25,7 +25,7 @@ var pullErrors = []struct {
 	kind orchestrators.FaultKind
 	text *regexp.Regexp
 }{
-	{orchestrators.ImageDenied, regexp.MustCompile(`(?i)pull access denied|(^|: )(denied|unauthorized|forbidden)(:| -|$)|no basic auth credentials|` +
+	{orchestrators.ImageDenied, regexp.MustCompile(`(?i)pull access denied|(^|: )(denied|unauthorized|forbidden)(: | -|$)|no basic auth credentials|` +
 		`authentication required|access to the resource is denied|401 Unauthorized|403 Forbidden`)},
 	{orchestrators.ImageMissing, regexp.MustCompile(`(?i)(manifest for|repository) \S+ not found|(manifest|name) unknown|failed to resolve reference .*: not found$`)},
 	// Before Docker 29.7 a node only logs why a pull failed, and then finds "No such image".

@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// logQuiet is how long a stream is silent before its task is looked at.
-	logQuiet = time.Second
-	// logPatience is how many such silences end a read that does not follow.
-	logPatience = 10
+	// logIdlePeriod is how long a stream is silent before its task is looked at.
+	logIdlePeriod = time.Second
+	// maxLogIdlePeriods is how many such periods end a read that does not follow.
+	maxLogIdlePeriods = 10
 )
 
 // LogSources implements orchestrators.Logs.
@@ -64,7 +64,7 @@ func (d *Driver) ReadLogs(ctx context.Context, query orchestrators.LogQuery, emi
 		return classify(err)
 	}
 	if !d.owns(labelsOf(task)) {
-		return notFound("task %s: %w", task.ID, errForeign)
+		return notFound("task %s: %w", task.ID, errNotOwned)
 	}
 	options := container.LogsOptions{
 		ShowStdout: true, ShowStderr: true, Timestamps: true, Tail: "all",
@@ -77,11 +77,11 @@ func (d *Driver) ReadLogs(ctx context.Context, query orchestrators.LogQuery, emi
 		options.Since = query.Since.UTC().Format(time.RFC3339Nano)
 	}
 
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	stream := &logStream{}
 	stream.activity.Store(1)
-	go func() { end(d.awaitLogEnd(ctx, task.ID, options.Follow, stream)) }()
+	go func() { cancel(d.awaitLogEnd(ctx, task.ID, options.Follow, stream)) }()
 	body, err := d.engine.TaskLogs(ctx, task.ID, options)
 	if err != nil {
 		return logError(ctx, err)
@@ -90,15 +90,15 @@ func (d *Driver) ReadLogs(ctx context.Context, query orchestrators.LogQuery, emi
 	stream.body = body
 	stream.activity.Add(1)
 
-	var refusal error
+	var emitErr error
 	deliver := func(line orchestrators.LogLine) error {
-		refusal = emit(line)
-		return refusal
+		emitErr = emit(line)
+		return emitErr
 	}
 	stdout, stderr := newFrameWriter(deliver), newFrameWriter(deliver)
 	_, err = stdcopy.StdCopy(stdout, stderr, stream)
-	if refusal != nil {
-		return refusal
+	if emitErr != nil {
+		return emitErr
 	}
 	if err := logError(ctx, err); err != nil {
 		return err
@@ -124,33 +124,33 @@ func logError(ctx context.Context, err error) error {
 // awaitLogEnd returns when a silent stream will bring no more. Swarm keeps a
 // followed stream open after its task ends, and any stream while a node is frozen.
 func (d *Driver) awaitLogEnd(ctx context.Context, taskID string, follow bool, stream *logStream) error {
-	seen, silences, ended := stream.activity.Load(), 0, false
+	seen, idlePeriods, ended := stream.activity.Load(), 0, false
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(logQuiet):
+		case <-time.After(logIdlePeriod):
 		}
 		if now := stream.activity.Load(); now != seen || now%2 == 0 {
-			seen, silences = now, 0
+			seen, idlePeriods = now, 0
 			continue
 		}
-		silences++
+		idlePeriods++
 		switch {
-		case ended: // One more silence has let the last lines through.
+		case ended: // One more idle period has let the last lines through.
 			return errTaskEnded
 		case follow:
-			// After an outage the next look will tell.
+			// After an outage the next inspection will tell.
 			task, _, err := d.engine.TaskInspectWithRaw(ctx, taskID)
-			ended = isNotFound(classify(err)) || isFinal(task.Status.State) || d.isStranded(ctx, task)
-		case silences == logPatience:
+			ended = isNotFound(classify(err)) || isFinal(task.Status.State) || d.isOnLostNode(ctx, task)
+		case idlePeriods == maxLogIdlePeriods:
 			return errors.New("the replica's node does not answer for its logs")
 		}
 	}
 }
 
-// isStranded reports whether Swarm gave a task up with its node, which leaves it running for ever.
-func (d *Driver) isStranded(ctx context.Context, task swarm.Task) bool {
+// isOnLostNode reports whether Swarm shut a task down with its node, which leaves its state running for ever.
+func (d *Driver) isOnLostNode(ctx context.Context, task swarm.Task) bool {
 	if !isFinal(task.DesiredState) {
 		return false
 	}

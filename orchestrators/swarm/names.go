@@ -17,15 +17,15 @@ const (
 	portLabel         = labelPrefix + "port"
 	childPortLabel    = labelPrefix + "child-port"
 	dataLabel         = labelPrefix + "data"
-	sealedLabel       = labelPrefix + "sealed"
+	tombstoneLabel    = labelPrefix + "sealed"
 )
 
 func (d *Driver) owns(labels map[string]string) bool {
 	return labels[installationLabel] == d.config.Installation
 }
 
-// mark returns the labels that every object of the installation has.
-func (d *Driver) mark() map[string]string {
+// installationLabels returns the labels that every object of the installation has.
+func (d *Driver) installationLabels() map[string]string {
 	return map[string]string{installationLabel: d.config.Installation}
 }
 
@@ -35,8 +35,8 @@ func (d *Driver) storePrefix() string { return d.config.Installation + "." }
 // servicePrefix starts the names of services, and so those of their tasks.
 func (d *Driver) servicePrefix() string { return d.config.Installation + "-" }
 
-// named selects the installation's objects by the start of their names, which Swarm has an index for.
-func (d *Driver) named(prefixes ...string) filters.Args {
+// nameFilter selects the installation's objects by the start of their names, which Swarm has an index for.
+func (d *Driver) nameFilter(prefixes ...string) filters.Args {
 	args := filters.NewArgs(filters.Arg("label", installationLabel+"="+d.config.Installation))
 	for _, prefix := range prefixes {
 		args.Add("name", prefix)

@@ -42,19 +42,19 @@ func chooseOverlay(networks []network.Summary, wanted string) (overlay, error) {
 	}
 	switch {
 	case len(matches) == 0 && wanted == "":
-		return overlay{}, mistake("no network is labelled openfaas=true",
+		return overlay{}, misconfigured("no network is labelled openfaas=true",
 			"name an overlay in the setting network, or run `"+createOverlay+" openfaas`")
 	case len(matches) == 0:
-		return overlay{}, mistake(fmt.Sprintf("the network %q does not exist", wanted),
+		return overlay{}, misconfigured(fmt.Sprintf("the network %q does not exist", wanted),
 			"correct the setting network, or run `"+createOverlay+" "+wanted+"`")
 	case len(matches) > 1:
 		slices.Sort(names)
-		return overlay{}, mistake("several networks could be the functions' ("+strings.Join(names, ", ")+")",
+		return overlay{}, misconfigured("several networks could be the functions' ("+strings.Join(names, ", ")+")",
 			"put the name or ID of one in the setting network")
 	}
 	match := matches[0]
 	if match.Driver != "overlay" || match.Ingress {
-		return overlay{}, mistake(fmt.Sprintf("the network %q is not an overlay that services can join", match.Name),
+		return overlay{}, misconfigured(fmt.Sprintf("the network %q is not an overlay that services can join", match.Name),
 			"use one made by `"+createOverlay+" NAME`")
 	}
 	found := overlay{id: match.ID, name: match.Name}
@@ -64,7 +64,7 @@ func chooseOverlay(networks []network.Summary, wanted string) (overlay, error) {
 		}
 	}
 	if len(found.subnets) == 0 {
-		return overlay{}, outage(fmt.Sprintf("the network %q has no IPv4 subnet yet", match.Name), "if this lasts, create it again with --subnet")
+		return overlay{}, unavailable(fmt.Sprintf("the network %q has no IPv4 subnet yet", match.Name), "if this lasts, create it again with --subnet")
 	}
 	return found, nil
 }

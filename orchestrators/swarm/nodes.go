@@ -27,7 +27,7 @@ func (nodes nodesByID) lost(task swarm.Task) bool {
 	return task.NodeID != "" && (!exists || node.Status.State == swarm.NodeStateDown)
 }
 
-// isOpen reports whether a node takes new tasks.
-func isOpen(node swarm.Node) bool {
+// isSchedulable reports whether a node takes new tasks.
+func isSchedulable(node swarm.Node) bool {
 	return node.Status.State == swarm.NodeStateReady && node.Spec.Availability == swarm.NodeAvailabilityActive
 }

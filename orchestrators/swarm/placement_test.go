@@ -32,7 +32,7 @@ func TestImagesMatchTheNodesThatCanRunThem(t *testing.T) {
 			os, arch, _ := strings.Cut(platform, "/")
 			spec.Platforms = append(spec.Platforms, orchestrators.Platform{OS: os, Arch: arch})
 		}
-		if got := nodes.matching(placement(spec)).where(func(swarm.Node) bool { return true }); !slices.Equal(got, want) {
+		if got := nodes.matching(placement(spec)).hostnames(func(swarm.Node) bool { return true }); !slices.Equal(got, want) {
 			t.Errorf("%q matches %q, want %q", built, got, want)
 		}
 	}

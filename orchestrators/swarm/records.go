@@ -12,19 +12,19 @@ import (
 )
 
 // A record is a label of a config, since only a config's labels can be
-// updated. Removal takes no version, so a config is first sealed by a versioned
-// update. A sealed config reads as absent, and whoever meets one removes it.
+// updated. Removal takes no version, so a config is first made a tombstone by a
+// versioned update. A tombstone reads as absent, and any reader removes it.
 
 // ListRecords implements orchestrators.Records.
 func (d *Driver) ListRecords(ctx context.Context, known func(orchestrators.RecordKey, orchestrators.Version) bool) ([]orchestrators.Record, error) {
-	configs, err := d.engine.ConfigList(ctx, swarm.ConfigListOptions{Filters: d.named(d.storePrefix())})
+	configs, err := d.engine.ConfigList(ctx, swarm.ConfigListOptions{Filters: d.nameFilter(d.storePrefix())})
 	if err != nil {
 		return nil, classify(err)
 	}
 	var records []orchestrators.Record
 	for _, config := range configs {
 		key, named := strings.CutPrefix(config.Spec.Name, d.storePrefix())
-		if !named || !d.owns(config.Spec.Labels) || d.sweep(ctx, config) {
+		if !named || !d.owns(config.Spec.Labels) || d.removeIfTombstone(ctx, config) {
 			continue
 		}
 		record := orchestrators.Record{Key: orchestrators.RecordKey(key), Version: versionOf(config.Meta)}
@@ -53,7 +53,7 @@ func (d *Driver) PutRecord(ctx context.Context, r orchestrators.Record) (orchest
 	spec := d.configSpec(r.Key, dataLabel, base64.StdEncoding.EncodeToString(r.Data))
 	config, err := d.findConfig(ctx, r.Key)
 	switch {
-	case r.Version == 0 && errors.Is(err, errForeign):
+	case r.Version == 0 && errors.Is(err, errNotOwned):
 		err = orchestrators.Invalid("the Swarm config %s is not this installation's: remove it, or choose another installation name", spec.Name)
 	case r.Version == 0 && isNotFound(err):
 		_, err = d.engine.ConfigCreate(ctx, spec)
@@ -81,21 +81,21 @@ func (d *Driver) DeleteRecord(ctx context.Context, key orchestrators.RecordKey, 
 	if err != nil {
 		return orchestrators.IgnoreNotFound(err)
 	}
-	config.Spec = d.configSpec(key, sealedLabel, "true")
+	config.Spec = d.configSpec(key, tombstoneLabel, "true")
 	err = d.updateConfig(ctx, config, version, config.Spec)
 	if errors.Is(err, orchestrators.ErrConflict) {
-		// The other write may have been a seal.
+		// The other write may have been a tombstone.
 		if _, err := d.findConfig(ctx, key); err != nil {
 			return orchestrators.IgnoreNotFound(err)
 		}
 	}
 	if err == nil {
-		d.sweep(ctx, config)
+		d.removeIfTombstone(ctx, config)
 	}
 	return orchestrators.IgnoreNotFound(err)
 }
 
-var errForeign = errors.New("it is not this installation's")
+var errNotOwned = errors.New("it is not this installation's")
 
 func (d *Driver) findConfig(ctx context.Context, key orchestrators.RecordKey) (swarm.Config, error) {
 	config, _, err := d.engine.ConfigInspectWithRaw(ctx, d.storePrefix()+string(key))
@@ -103,21 +103,21 @@ func (d *Driver) findConfig(ctx context.Context, key orchestrators.RecordKey) (s
 	case err != nil:
 		return swarm.Config{}, classify(err)
 	case !d.owns(config.Spec.Labels):
-		return swarm.Config{}, notFound("config %s: %w", config.Spec.Name, errForeign)
-	case d.sweep(ctx, config):
+		return swarm.Config{}, notFound("config %s: %w", config.Spec.Name, errNotOwned)
+	case d.removeIfTombstone(ctx, config):
 		return swarm.Config{}, notFound("config %s not found", config.Spec.Name)
 	}
 	return config, nil
 }
 
-// sweep reports whether a config is sealed, and then tries to remove it. If
+// removeIfTombstone reports whether a config is a tombstone, and then tries to remove it. If
 // that fails, it is left to the next reader.
-func (d *Driver) sweep(ctx context.Context, config swarm.Config) bool {
-	_, sealed := config.Spec.Labels[sealedLabel]
-	if sealed {
+func (d *Driver) removeIfTombstone(ctx context.Context, config swarm.Config) bool {
+	_, tombstone := config.Spec.Labels[tombstoneLabel]
+	if tombstone {
 		_ = d.engine.ConfigRemove(ctx, config.ID)
 	}
-	return sealed
+	return tombstone
 }
 
 func (d *Driver) updateConfig(ctx context.Context, config swarm.Config, version orchestrators.Version, spec swarm.ConfigSpec) error {
@@ -126,7 +126,7 @@ func (d *Driver) updateConfig(ctx context.Context, config swarm.Config, version 
 }
 
 func (d *Driver) configSpec(key orchestrators.RecordKey, label, value string) swarm.ConfigSpec {
-	labels := d.mark()
+	labels := d.installationLabels()
 	labels[label] = value
 	return swarm.ConfigSpec{
 		Annotations: swarm.Annotations{Name: d.storePrefix() + string(key), Labels: labels},

@@ -14,9 +14,9 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators/internal/lines"
 )
 
-// addressPatience is how long a task may lack an address before that is a
+// addressTimeout is how long a task may lack an address before that is a
 // fault. Swarm only logs that a network is full.
-const addressPatience = 5 * time.Second
+const addressTimeout = 5 * time.Second
 
 func workloadOf(id orchestrators.WorkloadID, service swarm.Service, tasks []swarm.Task, nodes nodesByID, networkID string, now time.Time) orchestrators.Workload {
 	w := orchestrators.Workload{ID: id, Version: versionOf(service.Meta), OffNetwork: !isOnNetwork(service, networkID)}
@@ -122,7 +122,7 @@ func labelsOf(task swarm.Task) map[string]string {
 }
 
 func lacksAddress(task swarm.Task, now time.Time) bool {
-	return task.Status.State == swarm.TaskStateNew && now.Sub(task.CreatedAt) > addressPatience
+	return task.Status.State == swarm.TaskStateNew && now.Sub(task.CreatedAt) > addressTimeout
 }
 
 func whyUnplaced(task swarm.Task, nodes nodesByID, now time.Time) *orchestrators.Fault {
@@ -135,7 +135,7 @@ func whyUnplaced(task swarm.Task, nodes nodesByID, now time.Time) *orchestrators
 	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: lines.Join(task.Status.Err)}
 	switch {
 	// The scheduler tests room first, so it blames room on nodes that do not match either.
-	case len(nodes.matching(task.Spec.Placement).where(isOpen)) == 0:
+	case len(nodes.matching(task.Spec.Placement).hostnames(isSchedulable)) == 0:
 		fault.Kind = orchestrators.NoNode
 	case strings.Contains(task.Status.Err, "insufficient resources"):
 		fault.Kind = orchestrators.NoRoom

@@ -32,7 +32,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 	ids := slices.Sorted(maps.Keys(nodes))
 	rooms := make([]orchestrators.NodeRoom, len(ids))
 	for i, id := range ids {
-		rooms[i] = orchestrators.EmptyRoom(amountOf(new(nodes[id].Description.Resources)), amountOf(reservation(spec)), !isOpen(nodes[id]))
+		rooms[i] = orchestrators.EmptyRoom(amountOf(new(nodes[id].Description.Resources)), amountOf(reservation(spec)), !isSchedulable(nodes[id]))
 	}
 	for _, task := range tasks {
 		// A task holds its room until it has ended, wanted or not.

@@ -32,7 +32,7 @@ func (d *Driver) CreateSecret(ctx context.Context, id orchestrators.SecretID, va
 		return orchestrators.Invalid("a secret on Swarm has 1 to %d bytes, not %d", maxSecretBytes, len(value))
 	}
 	_, err := d.engine.SecretCreate(ctx, swarm.SecretSpec{
-		Annotations: swarm.Annotations{Name: d.storePrefix() + string(id), Labels: d.mark()},
+		Annotations: swarm.Annotations{Name: d.storePrefix() + string(id), Labels: d.installationLabels()},
 		Data:        value,
 	})
 	return classify(err)
@@ -43,7 +43,7 @@ func (d *Driver) RemoveOrphanCopies(context.Context, time.Time) error { return n
 
 // ListSecrets implements orchestrators.Secrets.
 func (d *Driver) ListSecrets(ctx context.Context) ([]orchestrators.SecretID, error) {
-	secrets, err := d.engine.SecretList(ctx, swarm.SecretListOptions{Filters: d.named(d.storePrefix())})
+	secrets, err := d.engine.SecretList(ctx, swarm.SecretListOptions{Filters: d.nameFilter(d.storePrefix())})
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -79,7 +79,7 @@ func (d *Driver) InheritedSecret(ctx context.Context, name string) (orchestrator
 	if err != nil {
 		return "", classify(err)
 	}
-	if slices.ContainsFunc(services, func(s swarm.Service) bool { return holdsAsCredential(s, secrets[i].ID) }) {
+	if slices.ContainsFunc(services, func(s swarm.Service) bool { return mountsAsCredential(s, secrets[i].ID) }) {
 		return "", notFound("secret %s is a credential of the installation, which no function may mount", name)
 	}
 	return orchestrators.SecretID(inheritedPrefix + secrets[i].ID), nil
@@ -96,20 +96,20 @@ func isBasicAuth(name string) bool {
 	return strings.HasSuffix(name, "basic-auth-user") || strings.HasSuffix(name, "basic-auth-password")
 }
 
-// holdsAsCredential reports whether a service mounts a secret and is a gateway or
+// mountsAsCredential reports whether a service mounts a secret and is a gateway or
 // a provider: no function, and trusted with the password or the engine's socket.
-func holdsAsCredential(service swarm.Service, secretID string) bool {
+func mountsAsCredential(service swarm.Service, secretID string) bool {
 	process := service.Spec.TaskTemplate.ContainerSpec
 	if process == nil || service.Spec.Labels[ownerLabel] != "" || service.Spec.Labels[inheritedFunctionLabel] != "" {
 		return false
 	}
-	holds := false
+	mounts := false
 	trusted := slices.ContainsFunc(process.Mounts, func(m mount.Mount) bool { return path.Base(m.Source) == "docker.sock" })
 	for _, reference := range process.Secrets {
-		holds = holds || reference.SecretID == secretID
+		mounts = mounts || reference.SecretID == secretID
 		trusted = trusted || reference.File != nil && isBasicAuth(reference.File.Name)
 	}
-	return holds && trusted
+	return mounts && trusted
 }
 
 // findSecret returns a secret of the installation, or an inherited one.
@@ -125,7 +125,7 @@ func (d *Driver) findSecret(ctx context.Context, id orchestrators.SecretID) (swa
 	case inherited && secret.ID == reference && isInheritable(secret), !inherited && d.owns(secret.Spec.Labels):
 		return secret, nil
 	}
-	return swarm.Secret{}, notFound("secret %s: %w", reference, errForeign)
+	return swarm.Secret{}, notFound("secret %s: %w", reference, errNotOwned)
 }
 
 func (d *Driver) secretReferences(ctx context.Context, mounts []orchestrators.SecretMount) ([]*swarm.SecretReference, error) {

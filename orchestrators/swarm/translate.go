@@ -40,7 +40,7 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 // serviceSpec translates all of a checked spec but its secrets and login.
 func (d *Driver) serviceSpec(spec orchestrators.WorkloadSpec) swarm.ServiceSpec {
 	cluster := d.cluster.Load()
-	labels := d.mark()
+	labels := d.installationLabels()
 	labels[ownerLabel] = string(spec.ID.Owner())
 	labels[workloadLabel] = string(spec.ID)
 	labels[portLabel] = strconv.Itoa(int(spec.Port))

@@ -15,30 +15,30 @@ import (
 const (
 	// Swarm has no events for tasks, so they are polled.
 	taskPollInterval = time.Second
-	// watchPatience is how long the engine may leave a watch's request unanswered.
-	watchPatience = 5 * time.Second
+	// watchTimeout is how long the engine may leave a watch's request unanswered.
+	watchTimeout = 5 * time.Second
 )
 
-var errSilent = errors.New("the Docker engine does not answer")
+var errNoAnswer = errors.New("the Docker engine does not answer")
 
 // Watch implements orchestrators.Driver.
 func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error {
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	// A frozen engine keeps the event stream open, so every poll is a heartbeat too.
-	silence := time.AfterFunc(watchPatience, func() { end(errSilent) })
-	defer silence.Stop()
+	timeout := time.AfterFunc(watchTimeout, func() { cancel(errNoAnswer) })
+	defer timeout.Stop()
 
-	err := d.watch(ctx, hint, func() { silence.Reset(taskPollInterval + watchPatience) })
+	err := d.watch(ctx, hint, func() { timeout.Reset(taskPollInterval + watchTimeout) })
 	if ctx.Err() != nil {
 		return classify(context.Cause(ctx))
 	}
 	return err
 }
 
-func (d *Driver) watch(ctx context.Context, hint func(orchestrators.Hint), heard func()) error {
+func (d *Driver) watch(ctx context.Context, hint func(orchestrators.Hint), resetTimeout func()) error {
 	// The engine answers before it subscribes. Asking for the events since its
-	// own present closes that gap.
+	// own current time closes that gap.
 	info, err := d.engine.Info(ctx)
 	if err != nil {
 		return classify(err)
@@ -48,14 +48,14 @@ func (d *Driver) watch(ctx context.Context, hint func(orchestrators.Hint), heard
 		filters.Arg("type", string(events.ServiceEventType)),
 		filters.Arg("type", string(events.NodeEventType)),
 	)})
-	seen, err := d.markTasks(ctx)
+	seen, err := d.snapshotTasks(ctx)
 	if err != nil {
 		return err
 	}
 	if len(broken) > 0 {
 		return classify(<-broken)
 	}
-	heard()
+	resetTimeout()
 	hint(orchestrators.Hint{Everything: true})
 
 	poll := time.NewTicker(taskPollInterval)
@@ -69,11 +69,11 @@ func (d *Driver) watch(ctx context.Context, hint func(orchestrators.Hint), heard
 				hint(h)
 			}
 		case <-poll.C:
-			current, err := d.markTasks(ctx)
+			current, err := d.snapshotTasks(ctx)
 			if err != nil {
 				return err
 			}
-			heard()
+			resetTimeout()
 			for owner := range changedOwners(seen, current) {
 				hint(orchestrators.Hint{Owner: owner})
 			}
@@ -96,30 +96,30 @@ func (d *Driver) hintOf(message events.Message) (hint orchestrators.Hint, ours b
 	return orchestrators.Hint{Everything: true}, true
 }
 
-// taskMark differs whenever what ListWorkloads says of a task may.
-type taskMark struct {
+// taskVersion differs whenever what ListWorkloads says of a task may.
+type taskVersion struct {
 	id           string
 	version      orchestrators.Version
 	lacksAddress bool
 }
 
-type taskMarks map[taskMark]orchestrators.Owner
+type taskSnapshot map[taskVersion]orchestrators.Owner
 
-func (d *Driver) markTasks(ctx context.Context) (taskMarks, error) {
+func (d *Driver) snapshotTasks(ctx context.Context) (taskSnapshot, error) {
 	tasks, err := d.listTasks(ctx)
-	marks := make(taskMarks, len(tasks))
+	snapshot := make(taskSnapshot, len(tasks))
 	now := time.Now()
 	for _, task := range tasks {
-		marks[taskMark{task.ID, versionOf(task.Meta), lacksAddress(task, now)}] = orchestrators.Owner(labelsOf(task)[ownerLabel])
+		snapshot[taskVersion{task.ID, versionOf(task.Meta), lacksAddress(task, now)}] = orchestrators.Owner(labelsOf(task)[ownerLabel])
 	}
-	return marks, err
+	return snapshot, err
 }
 
-func changedOwners(before, after taskMarks) map[orchestrators.Owner]bool {
+func changedOwners(before, after taskSnapshot) map[orchestrators.Owner]bool {
 	changed := map[orchestrators.Owner]bool{}
-	for _, pair := range [][2]taskMarks{{before, after}, {after, before}} {
-		for mark, owner := range pair[0] {
-			if pair[1][mark] != owner && owner != "" {
+	for _, pair := range [][2]taskSnapshot{{before, after}, {after, before}} {
+		for task, owner := range pair[0] {
+			if pair[1][task] != owner && owner != "" {
 				changed[owner] = true
 			}
 		}

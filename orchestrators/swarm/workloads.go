@@ -67,7 +67,7 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 	var nodes nodesByID
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		services, err = d.engine.ServiceList(ctx, swarm.ServiceListOptions{Filters: d.named(d.ownerPrefixes(owners)...)})
+		services, err = d.engine.ServiceList(ctx, swarm.ServiceListOptions{Filters: d.nameFilter(d.ownerPrefixes(owners)...)})
 		return classify(err)
 	})
 	group.Go(func() (err error) { tasks, err = d.listTasks(ctx, owners...); return err })
@@ -93,7 +93,7 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 // listTasks returns the tasks of these owners, or of all if none is named. They
 // include those that ended, and those of a removed service that have yet to.
 func (d *Driver) listTasks(ctx context.Context, owners ...orchestrators.Owner) ([]swarm.Task, error) {
-	tasks, err := d.engine.TaskList(ctx, swarm.TaskListOptions{Filters: d.named(d.ownerPrefixes(owners)...)})
+	tasks, err := d.engine.TaskList(ctx, swarm.TaskListOptions{Filters: d.nameFilter(d.ownerPrefixes(owners)...)})
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -129,7 +129,7 @@ func (d *Driver) findService(ctx context.Context, id orchestrators.WorkloadID) (
 		return storedService{}, classify(err)
 	}
 	if !d.owns(service.Spec.Labels) {
-		return storedService{}, notFound("service %s: %w", service.Spec.Name, errForeign)
+		return storedService{}, notFound("service %s: %w", service.Spec.Name, errNotOwned)
 	}
 	swapBytes, err := swapBytesOf(raw)
 	return storedService{service, swapBytes}, classify(err)
