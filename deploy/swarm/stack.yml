@@ -1,9 +1,16 @@
 # The provider, the OpenFaaS gateway and Prometheus. docs/swarm.md says how to
 # install it.
 #
-# The gateway answers on port 8080 of the manager that runs it, and functions
-# reach it as http://gateway:8080. Nothing here needs IPVS or the ingress mesh.
+# The gateway answers on port 8080 of the node that GATEWAY_NODE names, and
+# functions reach it as http://gateway:8080. Nothing here needs IPVS or the
+# ingress mesh.
 version: "3.8"
+
+# A host's port and a volume stay behind when a task moves. The message has no
+# dash, which `docker stack` would take for the start of a default.
+x-gateway-node: &gateway-node
+  constraints:
+    - node.hostname == ${GATEWAY_NODE:?set it to the host name of the node for the gateway and Prometheus}
 
 services:
   provider:
@@ -24,6 +31,8 @@ services:
       endpoint_mode: dnsrr
       placement:
         constraints: [node.role == manager]
+      resources:
+        limits: {memory: 512M} # it sizes its budgets for connections and held calls by this
       update_config:
         order: start-first
         failure_action: rollback
@@ -32,6 +41,7 @@ services:
       restart_policy:
         delay: 1s
 
+  # It has no memory limit: it cannot refuse calls, so a limit could only kill it.
   gateway:
     image: ${GATEWAY_IMAGE:-ghcr.io/openfaas/gateway:0.27.12}
     read_only: true
@@ -52,8 +62,7 @@ services:
     networks: [openfaas]
     deploy:
       endpoint_mode: dnsrr
-      placement:
-        constraints: [node.role == manager]
+      placement: *gateway-node
       restart_policy:
         delay: 1s
 
@@ -68,8 +77,7 @@ services:
     networks: [openfaas]
     deploy:
       endpoint_mode: dnsrr
-      placement:
-        constraints: [node.role == manager]
+      placement: *gateway-node
 
 # Made beforehand, because functions stay on it when the stack is removed.
 networks:
