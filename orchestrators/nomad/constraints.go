@@ -46,6 +46,9 @@ func checkConstraint(c orchestrators.Constraint) error {
 	return nil
 }
 
+// alsoRunsOn holds the 64-bit clients that run a 32-bit image.
+var alsoRunsOn = map[string][]string{"386": {"amd64"}, "arm": {"arm64"}}
+
 // platformConstraints keeps a job to the platforms of one OS, Linux if there is a
 // choice: Nomad's constraints must all hold, so they cannot name alternative pairs.
 func platformConstraints(platforms []orchestrators.Platform) []orchestrators.Constraint {
@@ -56,7 +59,7 @@ func platformConstraints(platforms []orchestrators.Platform) []orchestrators.Con
 	var architectures []string
 	for _, p := range platforms {
 		if p.OS == system {
-			architectures = append(architectures, p.Arch)
+			architectures = append(append(architectures, p.Arch), alsoRunsOn[p.Arch]...)
 		}
 	}
 	return []orchestrators.Constraint{anyOf(orchestrators.NodeOS, system), anyOf(orchestrators.NodeArch, architectures...)}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
 	"github.com/hashicorp/nomad/api"
@@ -28,6 +29,32 @@ func TestOnlyNomad201RefusesAJobAcrossPools(t *testing.T) {
 		t.Setenv("NOMAD_ADDR", server.URL)
 		if err := must.Value(New(Config{})).checkAllPools(t.Context(), &api.Job{NodePool: &c.pool}); !errors.Is(err, c.want) {
 			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestPlatformsChooseNodes(t *testing.T) {
+	type platforms = []orchestrators.Platform
+	on := func(system, arch string) orchestrators.Platform {
+		return orchestrators.Platform{OS: system, Arch: arch}
+	}
+	for _, c := range []struct {
+		image platforms
+		node  orchestrators.Platform
+		runs  bool
+	}{
+		{nil, on("linux", "riscv64"), true},
+		{platforms{on("linux", "arm")}, on("linux", "arm64"), true},
+		{platforms{on("linux", "386")}, on("linux", "amd64"), true},
+		{platforms{on("linux", "arm64")}, on("linux", "arm"), false},
+		{platforms{on("windows", "amd64")}, on("windows", "amd64"), true},
+		{platforms{on("windows", "amd64"), on("linux", "arm64")}, on("linux", "amd64"), false},
+		{platforms{on("linux", ".*")}, on("linux", "amd64"), false},
+	} {
+		node := &api.Node{Attributes: map[string]string{"kernel.name": c.node.OS, "cpu.arch": c.node.Arch}}
+		job := jobWithPlacement("j", orchestrators.WorkloadSpec{Platforms: c.image})
+		if ruledOut := slices.ContainsFunc(job.Constraints, func(c *api.Constraint) bool { return !satisfies(node, c) }); ruledOut == c.runs {
+			t.Errorf("%+v: got the opposite", c)
 		}
 	}
 }
