@@ -25,14 +25,14 @@ func BenchmarkRollingReplace(b *testing.B) {
 		exits, removed := moments(b, floor.Function, "die"), time.Now()
 		cluster.RemoveByHand(b, floor.workloads[0])
 		theirs = append(theirs, starting+exits.await(b, 4).Sub(removed))
-		time.Sleep(2 * settleTime)
+		time.Sleep(2 * cleanupTime)
 
 		load := fn.StartLoad(b, harness.LoadOptions{Callers: 2})
 		exits, updated := moments(b, fn, "die"), time.Now()
 		fn.Update(b, harness.Version(fmt.Sprint(round)))
 		ours = append(ours, exits.await(b, 4).Sub(updated))
 		slowest = append(slowest, load.Stop().WantNoFailure(b).Worst)
-		time.Sleep(2 * settleTime)
+		time.Sleep(2 * cleanupTime)
 	}
 	row("Rolling replace of 4", ms(median(ours)), "bare: "+ms(median(theirs)), "slowest call: "+ms(percentile(slowest, 99)))
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
-// settleTime lets the engines finish cleaning up after a stop.
-const settleTime = 500 * time.Millisecond
+// cleanupTime lets the engines finish cleaning up after a stop.
+const cleanupTime = 500 * time.Millisecond
 
 func sleep(b *testing.B, functions ...*harness.Function) {
 	for _, fn := range functions {
@@ -28,7 +28,7 @@ func sleep(b *testing.B, functions ...*harness.Function) {
 	for _, fn := range functions {
 		fn.WaitAsleep(b)
 	}
-	time.Sleep(settleTime)
+	time.Sleep(cleanupTime)
 }
 
 // waitUntilQuiet waits until the replicas of earlier benchmarks have gone.
@@ -119,10 +119,10 @@ func BenchmarkTwentyFunctions(b *testing.B) {
 	var ours, theirs []time.Duration
 	for range 3 {
 		sleep(b, functions...)
-		time.Sleep(4 * settleTime)
+		time.Sleep(4 * cleanupTime)
 		theirs = append(theirs, floor.start(b, 1))
 		floor.stop(b)
-		time.Sleep(4 * settleTime)
+		time.Sleep(4 * cleanupTime)
 		ours = append(ours, timed(func() {
 			var calls []<-chan harness.Outcome
 			for _, fn := range functions {

@@ -66,29 +66,29 @@ func TestFailedDialGoesBackToTheHold(t *testing.T) {
 	r.get("").want(t, http.StatusServiceUnavailable, "fn: no replica after 0.05s: "+unreachable.text+"\n")
 }
 
-func TestCloseThatCrossedTheRequestIsToldFromOneThatFollowedIt(t *testing.T) {
+func TestCloseBeforeTheRequestIsToldFromOneAfterIt(t *testing.T) {
 	t.Parallel()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must.OK(t, err)
 	defer l.Close()
-	for _, crossed := range []bool{true, false} {
+	for _, closedFirst := range []bool{true, false} {
 		ours, err := socket.TCP{}.Dial(t.Context(), l.Addr().(*net.TCPAddr).AddrPort())
 		must.OK(t, err)
 		theirs, err := l.Accept()
 		must.OK(t, err)
-		if crossed {
+		if closedFirst {
 			must.OK(t, theirs.Close())
 		}
 		sent, err := io.WriteString(ours, "request")
 		must.OK(t, err)
-		if !crossed {
+		if !closedFirst {
 			expect(t, theirs, "request")
 			must.OK(t, theirs.Close())
 		}
 		c := &call{}
 		c.conn = &conn{Conn: ours}
 		_, _ = c.Read(make([]byte, 1))
-		equal(t, c.closedBeforeRequest(sent), crossed)
+		equal(t, c.closedBeforeRequest(sent), closedFirst)
 		must.OK(t, ours.Close())
 	}
 }

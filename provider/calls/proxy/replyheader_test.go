@@ -13,7 +13,7 @@ import (
 
 func TestReplyWithBareLineFeeds(t *testing.T) {
 	t.Parallel()
-	const body = "a\n\nb\r\n\r\n"
+	const body = "a\n\nb\n\ncd"
 	for name, reply := range map[string]string{
 		"with a length": "HTTP/1.1 200 OK\nX-A: b\nContent-Length: 8\n\n" + body,
 		"until close":   "HTTP/1.0 200 OK\nX-A: b\n\n" + body,

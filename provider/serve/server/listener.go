@@ -52,7 +52,7 @@ func listen(config Config) (*listener, error) {
 // accept outlasts errors such as a lack of file descriptors. It returns nil once the port is closed.
 func (l *listener) accept(cost int) *conn {
 	for {
-		next, err := l.Listener.Accept()
+		next, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return nil
 		}
