@@ -129,6 +129,9 @@ func (w *world) checkAvailability(f *function, before *record.Function, healthy 
 	case scalesDown(after):
 		// Every replica that the platform might stop is drained, but never all.
 		promised = min(promised, 1)
+	case after.Target == after.Serving && slices.ContainsFunc(after.Workloads, func(w record.Workload) bool { return w.Cap != nil }):
+		// The count does not fit, and a failed revision is not kept to make it up.
+		promised = min(promised, 1)
 	}
 	if left < promised {
 		w.violate(staysAvailable, "a write took %s from %d available replicas to %d, and it should have %d", f.name, had, left, after.Replicas)
@@ -151,7 +154,8 @@ func (w *world) checkScaleDown(f *function) {
 	from := to.Add(-reporting)
 	calls := 0
 	for _, c := range w.calls {
-		if c.function == f && !c.provider.crashed && !c.provider.stopping && c.began.Before(from) && (c.ended.IsZero() || c.ended.After(to)) {
+		counts := c.function == f && !f.absent.since(c.began) && !c.provider.crashed && !c.provider.stopping
+		if counts && c.began.Before(from) && (c.ended.IsZero() || c.ended.After(to)) {
 			calls++
 		}
 	}
@@ -159,7 +163,7 @@ func (w *world) checkScaleDown(f *function) {
 	for _, revision := range f.stored.Revisions {
 		needed = min(needed, revision.Spec.Scaling.Max)
 	}
-	if f.stored.Replicas < needed && !f.absent.since(from) {
+	if f.stored.Replicas < needed {
 		w.violate(loadIsShared, "%s was scaled to %d, though it had %d calls open a moment ago", f.name, f.stored.Replicas, calls)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
@@ -53,6 +54,12 @@ var scenarios = map[string]history{
 		[]step{deploy(0, "a", "good", "scale.min=0"), serves(1, 0)},
 		slices.Repeat([]step{burst(1, "a", 1, 0), serves(1, 1), serves(1, 0), burst(2, "a", 1, 0), serves(1, 1), serves(1, 0)}, 4),
 	)},
+	"a failed revision leaves even if the count does not fit": {providers: 1, uncertainStops: true, steps: []step{
+		deploy(0, "a", "good", "scale.min=3", "memory=3Gi"), wait(time.Second),
+		deploy(0, "a", "better", "scale.min=3", "memory=1Gi", "rollout.strategy=rolling"),
+		reaches("a failed rollout", func(s *api.FunctionStatus) bool { return s.Rollout.State == report.Failed }),
+		reaches("only the 2 old replicas", func(s *api.FunctionStatus) bool { return s.UpdatedReplicas == 0 && s.AvailableReplicas == 2 }),
+	}},
 
 	"a held call wakes its function": {providers: 2, steps: []step{
 		deploy(0, "a", "slow", "scale.min=0"), serves(1, 0), burst(1, "a", 1, 0), serves(1, 1), serves(1, 0),

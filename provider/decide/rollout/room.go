@@ -53,6 +53,12 @@ func (s *step) makeRoom() {
 		}
 		leaving = append(leaving, s.replicasOf(others[i:i+1])...)
 	}
+	// The count will not fit whatever leaves. A revision that was given up must not stay for good to make it up.
+	if !s.rolling() && s.available(s.target()) > 0 {
+		for _, w := range others {
+			w.Cap = new(0)
+		}
+	}
 }
 
 // stuckForRoom reports whether the target lacks room, and nothing under way will free any.
