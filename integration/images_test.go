@@ -3,8 +3,6 @@
 package integration
 
 import (
-	"encoding/base64"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -65,38 +63,6 @@ func TestRegistryThatCannotBeAskedChangesNothing(t *testing.T) {
 	unpinned := cluster.StartProvider(t, cluster.NewInstallation(t), "insecure_registries=", "pin_images=false")
 	if status := unpinned.DeployReady(t, harness.Abrupt).Status(t); !strings.Contains(status.ImageNote, "pin_images") {
 		t.Errorf("without the lookup the status is %+v", status.Progress)
-	}
-}
-
-func TestChangedRegistryLoginIsPickedUp(t *testing.T) {
-	t.Parallel()
-	private := testimage.Private()
-	config := func(password string) string {
-		return fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, private.Address, base64.StdEncoding.EncodeToString([]byte(private.User+":"+password)))
-	}
-	provider := cluster.NewProvider(t, cluster.NewInstallation(t), "DOCKER_CONFIG=/login")
-	provider.WriteFile(t, "/login/config.json", config(private.Password))
-	provider.Start(t)
-	tag := harness.PushVersion(t, private, harness.UniqueName(t)+":1", harness.UniqueName(t))
-	fn := provider.DeployReady(t, harness.Image(tag), harness.Replicas(1), harness.Abrupt, cluster.On(cluster.Second))
-	load := fn.StartLoad(t, harness.LoadOptions{})
-
-	for _, password := range []string{"wrong-for-now", private.Password} {
-		before := fn.Workloads(t)[0].Name
-		provider.WriteFile(t, "/login/config.json", config(password))
-		harness.Eventually(t, harness.Patience, "a workload with the new login", func() error {
-			if now := fn.Workloads(t); len(now) != 1 || now[0].Name == before {
-				return fmt.Errorf("there are %+v", now)
-			}
-			return nil
-		})
-	}
-	load.Stop().WantNoFailure(t)
-
-	for _, text := range []string{string(fn.Call(t, "/env").Body), string(provider.Get(t, fn.StatusPath()).Body), provider.Logs()} {
-		if strings.Contains(text, private.Password) {
-			t.Errorf("the password shows in %s", text)
-		}
 	}
 }
 

@@ -115,3 +115,11 @@ func TestBacklogWaitsWithinMaxInflightAndSpreadsOverNewReplicas(t *testing.T) {
 		t.Errorf("the calls went to %v", result.ByReplica)
 	}
 }
+
+func TestBacklogRaisesTheCountUnderTheDefaultScaling(t *testing.T) {
+	t.Parallel()
+	fn := cluster.Gateway.DeployReady(t, harness.Env("max_inflight", "1"), harness.Abrupt)
+	load := fn.StartLoad(t, harness.LoadOptions{Callers: 3, Route: "/sleep?for=1s"})
+	fn.WaitInFlight(t, 3)
+	load.Stop().WantNoFailure(t)
+}

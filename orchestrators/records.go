@@ -8,8 +8,8 @@ const MaxRecordBytes = 47 << 10
 // RecordKey names a record: at most 40 lower-case letters, digits and inner dashes.
 type RecordKey string
 
-// BusyRecord lists the providers. Unlike the others, it is rewritten every few seconds.
-const BusyRecord RecordKey = "provider-members"
+// MembersRecord lists the providers. Unlike the others, it is rewritten every few seconds.
+const MembersRecord RecordKey = "provider-members"
 
 // Version orders the writes to an object. It only grows, even when the object
 // is deleted and made again. Zero means that the object does not exist.

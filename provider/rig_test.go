@@ -31,12 +31,13 @@ const (
 )
 
 var testImages = map[string]memory.Image{
-	"one":     {Start: startTime, Linger: 100 * time.Millisecond},
-	"two":     {Start: startTime, Listen: 2 * time.Second, Linger: time.Second},
-	"lingers": {Start: startTime, Linger: 30 * time.Second},
-	"large":   {Pull: 45 * time.Second, Start: startTime},
-	"crashes": {Start: startTime, ExitCode: 3, Lines: []string{"panic: no database"}},
-	"hangs":   {Start: startTime, Listen: time.Hour},
+	"one":          {Start: startTime, Linger: 100 * time.Millisecond},
+	"two":          {Start: startTime, Listen: 2 * time.Second, Linger: time.Second},
+	"lingers":      {Start: startTime, Linger: 30 * time.Second},
+	"large":        {Pull: 45 * time.Second, Start: startTime},
+	"never-pulled": {Pull: 24 * time.Hour},
+	"crashes":      {Start: startTime, ExitCode: 3, Lines: []string{"panic: no database"}},
+	"hangs":        {Start: startTime, Listen: time.Hour},
 }
 
 // rig is a fake cluster and its providers, on the fake clock. It fails the test

@@ -26,7 +26,7 @@ type clusterSettings struct {
 	PinImages               toggle   `env:"pin_images" group:"Images" default:"true" help:"Look up each deployed tag's digest, and run that."`
 	InsecureRegistries      []string `env:"insecure_registries" group:"Images" placeholder:"HOST" help:"Registries spoken to in plain HTTP."`
 	DockerConfig            string   `env:"DOCKER_CONFIG" group:"Images" placeholder:"DIR" help:"The directory whose config.json holds the registries' logins."`
-	SendRegistryCredentials toggle   `env:"send_registry_credentials" group:"Images" default:"true" help:"Hand logins to the orchestrator. If false, nodes pull with their own."`
+	SendRegistryCredentials toggle   `env:"send_registry_credentials" group:"Images" default:"true" help:"Hand logins to the orchestrator. If false, Nomad clients can use their own, and Swarm nodes pull without one."`
 }
 
 var installationName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?$`)

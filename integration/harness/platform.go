@@ -96,7 +96,7 @@ func (c *Cluster) WaitEmpty(t T, installation string) {
 	t.Helper()
 	Eventually(t, Patience, "nothing to be left of "+installation, func() error {
 		names, err := c.platform.stored(t.Context(), installation)
-		names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, string(orchestrators.BusyRecord)) })
+		names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, string(orchestrators.MembersRecord)) })
 		if len(names) > 0 {
 			return fmt.Errorf("left: %q", names)
 		}

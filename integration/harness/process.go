@@ -191,3 +191,9 @@ func (c *Cluster) removeProcesses(ctx context.Context) error {
 	filter := filters.NewArgs(filters.Arg("label", processLabel))
 	return errors.Join(c.Main.removeContainers(ctx, filter), c.Second.removeContainers(ctx, filter))
 }
+
+// Connect attaches the process to one more network.
+func (p *Process) Connect(t T, network string) {
+	t.Helper()
+	must.OK(t, p.node.Engine.NetworkConnect(t.Context(), network, p.containerID, nil))
+}

@@ -17,7 +17,7 @@ func (r *rig) put(key orchestrators.RecordKey, version orchestrators.Version, da
 }
 
 func recordsSwapByVersion(r *rig) {
-	for _, key := range []orchestrators.RecordKey{"function-a", orchestrators.BusyRecord} {
+	for _, key := range []orchestrators.RecordKey{"function-a", orchestrators.MembersRecord} {
 		_, err := r.driver.GetRecord(r.Context(), key)
 		r.want("reading a missing record", err, orchestrators.ErrNotFound)
 

@@ -40,7 +40,7 @@ func watchHints(r *rig) {
 	}
 
 	expect("the start", orchestrators.Hint{Everything: true})
-	for _, key := range []orchestrators.RecordKey{"watched", orchestrators.BusyRecord} {
+	for _, key := range []orchestrators.RecordKey{"watched", orchestrators.MembersRecord} {
 		record := must.Value(r.put(key, 0, "one"))
 		expect("a new record", orchestrators.Hint{Record: key})
 		record = must.Value(r.put(key, record.Version, "two"))

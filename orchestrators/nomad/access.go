@@ -44,7 +44,7 @@ func (d *Driver) readAccess() []access {
 		{"list-jobs" + inNamespace, read("/v1/jobs")},
 		{"read-job" + inNamespace, read("/v1/allocations")},
 		{"node:read", read("/v1/nodes")},
-		{"read on the variables " + d.variablePrefix() + "*", read("/v1/var/" + d.recordPath(orchestrators.BusyRecord))},
+		{"read on the variables " + d.variablePrefix() + "*", read("/v1/var/" + d.recordPath(orchestrators.MembersRecord))},
 		{"read on the variables " + jobVariables + d.jobPrefix() + "*", read("/v1/var/" + jobVariables + d.jobPrefix() + dryRunName)},
 		{"the event stream, which older servers open to ACL tokens only", read(eventStream)},
 	}

@@ -20,7 +20,7 @@ const (
 )
 
 func (d *Driver) recordPath(key orchestrators.RecordKey) string {
-	if key == orchestrators.BusyRecord {
+	if key == orchestrators.MembersRecord {
 		return d.variablePrefix() + busyRecordDirectory + string(key)
 	}
 	return d.variablePrefix() + recordsDirectory + string(key)

@@ -268,7 +268,7 @@ func (w *world) checkNothingIsLeft() {
 		left = nil
 		records, _ := w.platform.ListRecords(context.Background(), func(orchestrators.RecordKey, orchestrators.Version) bool { return true })
 		for _, r := range records {
-			if r.Key != orchestrators.BusyRecord {
+			if r.Key != orchestrators.MembersRecord {
 				left = append(left, "record "+string(r.Key))
 			}
 		}

@@ -16,7 +16,7 @@ import (
 const parallelReads = 8
 
 // MembersName is the name of the one record in Store.Providers.
-var _, MembersName, _ = strings.Cut(string(orchestrators.BusyRecord), "-")
+var _, MembersName, _ = strings.Cut(string(orchestrators.MembersRecord), "-")
 
 // Store is every record, by kind.
 type Store struct {

@@ -80,3 +80,15 @@ func TestMeterShowsAStepWithinTwoSeconds(t *testing.T) {
 		t.Errorf("got %v calls a second and %v at once, want 200 and 3", rps, concurrency)
 	}
 }
+
+func TestBacklogRaisesTheCountWhateverTheMetric(t *testing.T) {
+	for _, metric := range []spec.Metric{spec.RPS, spec.Capacity} {
+		policy := spec.Scaling{Min: 1, Max: 20, Metric: metric, Target: 45}
+		for concurrency, want := range map[float64]int{0.5: 1, 2: 1, 5: 3, 100: 20} {
+			state := State{Policy: policy, Replicas: 1, MaxInflight: 2, Load: Load{RPS: 1, Concurrency: concurrency}}
+			if got := new(Scaler).Decide(epoch, state); got != want {
+				t.Errorf("%s: %v calls at once ask for %d replicas, want %d", metric, concurrency, got, want)
+			}
+		}
+	}
+}

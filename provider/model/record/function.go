@@ -69,8 +69,10 @@ func (r *Revision) StartGrace() time.Duration {
 
 // SameCode reports whether r is known to run just what earlier does.
 func (r *Revision) SameCode(earlier *Revision) bool {
+	// A registry that now describes the image may show that it needs other ports or nodes.
+	learnedMore := earlier.Image.Note != "" && r.Image.Note == ""
 	return r.UndoOf == earlier.Number ||
-		r.Image.Pinned && r.Image.Reference == earlier.Image.Reference && r.Spec.Sent.Equal(earlier.Spec.Sent)
+		!learnedMore && r.Image.Pinned && r.Image.Reference == earlier.Image.Reference && r.Spec.Sent.Equal(earlier.Spec.Sent)
 }
 
 // Clone returns a copy that can be changed. Specs and the lists of IDs stay
