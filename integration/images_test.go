@@ -4,6 +4,7 @@ package integration
 
 import (
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -80,4 +81,22 @@ func TestSleepingFunctionWakesAfterItsNodeHasCleanedUp(t *testing.T) {
 	})
 	cluster.CollectGarbage(t)
 	fn.WantVersion(t, version)
+}
+
+func TestImageOfAnotherArchitectureFailsAtOnce(t *testing.T) {
+	t.Parallel()
+	arch := "arm64"
+	if runtime.GOARCH == arch {
+		arch = "amd64"
+	}
+	foreign, err := registry.Push(t.Context(), harness.UniqueName(t)+":1", testimage.Variant{Arch: arch})
+	must.OK(t, err)
+	fn := cluster.Gateway.DeployReady(t, harness.Replicas(1), harness.Abrupt)
+	containers := fn.ContainerIDs(t)
+
+	// The rollout's deadline is far beyond the wait.
+	fn.Update(t, harness.Image(foreign.Tag))
+	fn.WaitFailed(t, "no node runs linux/"+arch)
+	fn.WantContainers(t, containers)
+	fn.Call(t, "/").Want(t, http.StatusOK)
 }

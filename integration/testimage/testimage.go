@@ -5,6 +5,7 @@ package testimage
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,8 @@ type Variant struct {
 	// Env is the image's environment, as NAME=value. Pushing a tag again with
 	// another "version=" gives it other content.
 	Env []string
+	// Arch, if set, is the architecture that the image claims in place of this machine's.
+	Arch string
 }
 
 // The variants that stand for the official templates.
@@ -107,7 +110,7 @@ func (v Variant) build() (v1.Image, error) {
 		config.Healthcheck = &v1.HealthConfig{Test: []string{"CMD", entrypoint, "-run-healthcheck"}, Interval: v.Healthcheck}
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config,
+		OS: "linux", Architecture: cmp.Or(v.Arch, runtime.GOARCH), RootFS: v1.RootFS{Type: "layers"}, Config: config,
 	})
 	if err != nil {
 		return nil, err
