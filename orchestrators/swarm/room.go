@@ -28,7 +28,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		return nil, err
 	}
 
-	nodes = nodes.matching(placement(spec))
+	nodes = nodes.matching(placement(nodes.fitCPULimit(spec)))
 	ids := slices.Sorted(maps.Keys(nodes))
 	rooms := make([]orchestrators.NodeRoom, len(ids))
 	for i, id := range ids {

@@ -19,6 +19,13 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 	if err != nil {
 		return err
 	}
+	if spec.Limits.MilliCPU > 0 {
+		nodes, err := d.listNodes(ctx)
+		if err != nil {
+			return err
+		}
+		spec = nodes.fitCPULimit(spec)
+	}
 	service := d.serviceSpec(spec)
 	service.Mode = mode
 	if service.TaskTemplate.ContainerSpec.Secrets, err = d.secretReferences(ctx, spec.Secrets); err != nil {
