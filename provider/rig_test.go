@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,6 +49,8 @@ type rig struct {
 	platform *memory.Driver
 	// images is given to each provider that starts.
 	images fakeImages
+	// creates counts the providers' tries to make a workload.
+	creates atomic.Int64
 
 	mu        sync.Mutex
 	providers map[netip.AddrPort]*running
@@ -119,7 +122,7 @@ func (r *rig) startProvider() *running {
 	cluster, err := p.driver.Connect(r.Context())
 	r.must(err)
 	p.core = newCore(Config{
-		Driver: p.driver, Images: r.images, Server: server.Config{WriteTimeout: 5 * time.Minute}, HoldTimeout: time.Minute, HoldLimit: 1000,
+		Driver: countingDriver{p.driver, &r.creates}, Images: r.images, Server: server.Config{WriteTimeout: 5 * time.Minute}, HoldTimeout: time.Minute, HoldLimit: 1000,
 		Metrics: metrics.New(), Logger: logger,
 	}, cluster, reach{dial: r.cluster.Dial, peers: r, peerAddr: addr})
 	p.Manager = p.manager
@@ -152,6 +155,16 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 	reply := httptest.NewRecorder()
 	p.peerHandler.ServeHTTP(reply, request)
 	return reply.Result(), nil
+}
+
+type countingDriver struct {
+	*memory.Driver
+	creates *atomic.Int64
+}
+
+func (d countingDriver) CreateWorkload(ctx context.Context, spec orchestrators.WorkloadSpec, count int) error {
+	d.creates.Add(1)
+	return d.Driver.CreateWorkload(ctx, spec, count)
 }
 
 type fakeImages struct{ login *orchestrators.RegistryLogin }

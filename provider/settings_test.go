@@ -131,3 +131,17 @@ func TestFunctionDoesNotSleepAtOnceWhenAProviderLeaves(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkloadThatThePlatformRefusesIsTriedWithABackOff(t *testing.T) {
+	inRig(t, 1, func(r *rig) {
+		p := r.startProvider()
+		r.must(p.CreateSecret(r.Context(), named("key"), []byte("value")))
+		values, err := r.platform.ListSecrets(r.Context())
+		r.must(errors.Join(err, r.platform.RemoveSecret(r.Context(), values[0])))
+		r.must(p.Deploy(r.Context(), fn, r.function("one", "secret=key")))
+		time.Sleep(time.Minute)
+		if creates := r.creates.Load(); creates > 50 || r.status(p).Rollout.State != report.Failed {
+			r.Errorf("it was tried %d times in a minute, and the rollout is %+v", creates, r.status(p).Rollout)
+		}
+	})
+}

@@ -78,15 +78,14 @@ func (l *loop) pass(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 
-	l.Tracker.Sync(l.function.Owner)
-	snapshot := l.function.Snapshot()
+	snapshot, err := l.freshSnapshot(ctx)
 	if snapshot.RecordErr != nil {
 		return pace.Forever, nil
 	}
-	// Before anything that needs the orchestrator, so that other providers hear of the load in an outage too.
+	// Other providers hear of the load in an outage too.
 	load := l.measureLoad(snapshot)
-	if !snapshot.Fresh {
-		return 0, l.Tracker.ReadWorkloads(ctx, l.function.Owner)
+	if err != nil {
+		return 0, err
 	}
 	// Replicas that have not been probed would be taken for dead.
 	if l.probed = l.probed || snapshot.Probed(); !l.probed {
@@ -98,7 +97,7 @@ func (l *loop) pass(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	if renewed, err := l.renewLogin(ctx, snapshot, world); renewed || err != nil {
+	if renewed, err := l.renewLogins(ctx, snapshot, world); renewed || err != nil {
 		return 0, err
 	}
 	plan := rollout.Step(scaled, world)
@@ -123,6 +122,20 @@ func (l *loop) pass(ctx context.Context) (time.Duration, error) {
 }
 
 func (l *loop) writableFormat() int { return l.Store.Functions.Writable(string(l.function.Owner)) }
+
+// freshSnapshot returns the function with workloads that were read after its record.
+func (l *loop) freshSnapshot(ctx context.Context) (track.Snapshot, error) {
+	for {
+		l.Tracker.Sync(l.function.Owner)
+		snapshot := l.function.Snapshot()
+		if snapshot.Fresh || snapshot.RecordErr != nil {
+			return snapshot, nil
+		}
+		if err := l.Tracker.ReadWorkloads(ctx, l.function.Owner); err != nil {
+			return snapshot, err
+		}
+	}
+}
 
 // nextPass returns how long a function with nothing to write can be left, and polls for what it waits on.
 func (l *loop) nextPass(snapshot track.Snapshot) time.Duration {

@@ -99,14 +99,7 @@ func (s *step) replicasOf(workloads []*record.Workload) []orchestrators.ReplicaI
 
 // fitsWithout reports whether some node could take a replica once those that are leaving have gone.
 func fitsWithout(room []orchestrators.NodeRoom, leaving []orchestrators.ReplicaID) bool {
-	return slices.ContainsFunc(room, func(node orchestrators.NodeRoom) bool {
-		free := node.Free
-		for _, id := range leaving {
-			free.Memory += node.Held[id].Memory
-			free.CPU += node.Held[id].CPU
-		}
-		return !node.Closed && covers(free, node.Need)
-	})
+	return slices.ContainsFunc(room, func(node orchestrators.NodeRoom) bool { return node.Fits(leaving...) })
 }
 
 // neverFits reports whether no node could take a replica even if it were up and empty.
@@ -114,9 +107,5 @@ func neverFits(room []orchestrators.NodeRoom) (orchestrators.FaultKind, bool) {
 	if len(room) == 0 {
 		return orchestrators.NoNode, true
 	}
-	return orchestrators.NoRoom, !slices.ContainsFunc(room, func(node orchestrators.NodeRoom) bool { return covers(node.Total, node.Need) })
-}
-
-func covers(have, need orchestrators.Amount) bool {
-	return max(have.Memory, 0) >= need.Memory && max(have.CPU, 0) >= need.CPU
+	return orchestrators.NoRoom, !slices.ContainsFunc(room, orchestrators.NodeRoom.FitsWhenEmpty)
 }
