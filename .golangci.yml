@@ -77,6 +77,12 @@ linters:
             - {pkg: github.com/faas-caravan/faas-caravan/provider/calls, desc: calls is above model}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/cluster, desc: cluster is above model}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/decide, desc: decide is above model}
+        queue-imports-only-the-model:
+          list-mode: lax
+          files: ["${config-path}/queue/**"]
+          allow: [github.com/faas-caravan/faas-caravan/provider/model]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider, desc: the queue is a process of its own}
         decisions-do-no-io:
           files: ["**/provider/decide/**", "**/provider/model/**"]
           deny:
