@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.function }} end with a 5xx."
 
+      - alert: RevisionFailing
+        expr: sum by (function, namespace, revision) (rate(faas_caravan_revision_calls_total{outcome="failed"}[1m])) / sum by (function, namespace, revision) (rate(faas_caravan_revision_calls_total[1m])) > 0.05
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Revision {{ $labels.revision }} of {{ $labels.function }} fails {{ $value | humanizePercentage }} of its calls. Run faas-caravan status {{ $labels.function }}.{{ $labels.namespace }}"
+
       - alert: CallsWaiting
         expr: sum by (function, namespace) (faas_caravan_calls_held) > 0
         for: 5m

@@ -3,10 +3,12 @@ package manage
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
@@ -110,7 +112,18 @@ func (m *Manager) ifLive(f *track.Function) (found, bool) {
 	if status.Rollout.State != report.Progressing && rec.Newest().Failure == "" && m.config.Inputs.SecretsChanged(rec) {
 		status.Rollout.State, status.Rollout.Reason = report.Progressing, "a secret changed"
 	}
+	status.RecentCalls = m.recentCalls(f)
 	return found{tracked: f, record: rec, status: status}, true
+}
+
+func (m *Manager) recentCalls(f *track.Function) []report.RevisionCalls {
+	byRevision := peers.Recent(append(m.config.Peers.Share(f.Owner).Outcomes, f.Outcomes()))
+	var recent []report.RevisionCalls
+	for _, revision := range slices.Sorted(maps.Keys(byRevision)) {
+		calls := byRevision[revision]
+		recent = append(recent, report.RevisionCalls{Revision: revision, Calls: calls.Calls, Errors: calls.Errors, P99Seconds: calls.P99().Seconds()})
+	}
+	return recent
 }
 
 // confirmMiss asks the orchestrator for a record that memory lacks, if another provider may just have written it.

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
@@ -17,8 +18,8 @@ func (l *loop) measureLoad(snapshot track.Snapshot) scaling.Load {
 	if !calls.LastActive.IsZero() {
 		load.Idle = now.Sub(calls.LastActive)
 	}
-	if f := snapshot.Record; f.Live() && f.Replicas > 0 && !calls.LastActive.IsZero() {
-		l.reportLoad(l.function.Owner, &load)
+	if f := snapshot.Record; f.Live() && (f.Replicas > 0 || f.OnTrial()) && !calls.LastActive.IsZero() {
+		l.reportLoad(l.function.Owner, &peers.Load{Load: load, Outcomes: l.function.Outcomes()})
 	} else {
 		l.reportLoad(l.function.Owner, nil)
 	}
@@ -36,10 +37,12 @@ func (l *loop) autoscale(snapshot track.Snapshot, load scaling.Load) *record.Fun
 
 	// Whoever raised the count may be waiting to call until a replica is available.
 	starting := len(snapshot.Available) == 0 && now.Sub(f.ScaledAt) < l.HoldTimeout
+	// A sleeping function's new revision takes calls in its trial, which are then not held.
+	demand := snapshot.Load.Held > 0 || f.OnTrial() && snapshot.Load.LastActive.After(f.ScaledAt) && load.RPS > 0
 	revision := f.InForce()
 	count := l.scaler.Decide(now, scaling.State{
 		Policy: revision.Spec.Scaling, MaxInflight: revision.Watchdog().MaxInflight, Replicas: f.Replicas, ScaledAt: f.ScaledAt,
-		Load: load.Plus(others.Load), Held: snapshot.Load.Held > 0, Uncertain: others.Partial || starting,
+		Load: load.Plus(others.Load), Held: demand, Uncertain: others.Partial || starting,
 	})
 	if count == f.Replicas {
 		return f

@@ -15,7 +15,6 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
-	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/sweep"
@@ -87,7 +86,7 @@ func (r *Reconciler) Loads() peers.Loads {
 }
 
 // reportLoad sets what other providers hear of a function. Nil says that it has had no call.
-func (r *Reconciler) reportLoad(owner orchestrators.Owner, load *scaling.Load) {
+func (r *Reconciler) reportLoad(owner orchestrators.Owner, load *peers.Load) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if load == nil {

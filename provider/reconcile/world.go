@@ -8,6 +8,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
@@ -37,6 +38,11 @@ func (l *loop) world(ctx context.Context, snapshot track.Snapshot) (rollout.Worl
 			return world, err
 		}
 		world.Room = l.room.nodes
+	}
+
+	if f.Live() && f.OnTrial() {
+		others := l.Peers.Share(l.function.Owner)
+		world.Evidence, world.EvidencePartial = peers.Evidence(f, append(others.Outcomes, l.function.Outcomes())), others.Partial
 	}
 
 	world.Now = time.Now().UTC()

@@ -57,16 +57,17 @@ func (c *client) namespaces(ctx context.Context) ([]string, error) {
 	return call[[]string](ctx, c, http.MethodGet, "namespaces", nil, nil)
 }
 
-func (c *client) undo(ctx context.Context, id spec.ID, to int) (api.Undone, error) {
+// changeRollout sends an undo, a promote or an abort.
+func changeRollout[T api.Undone | api.Steered](ctx context.Context, c *client, id spec.ID, action api.RolloutAction) (answer T, err error) {
 	body, err := json.Marshal(struct {
-		Service   string   `json:"service"`
-		Namespace string   `json:"namespace"`
-		Undo      api.Undo `json:"undo"`
-	}{id.Name, id.Namespace, api.Undo{To: to}})
+		Service   string `json:"service"`
+		Namespace string `json:"namespace"`
+		api.RolloutAction
+	}{id.Name, id.Namespace, action})
 	if err != nil {
-		return api.Undone{}, err
+		return answer, err
 	}
-	return call[api.Undone](ctx, c, http.MethodPut, "functions", nil, body)
+	return call[T](ctx, c, http.MethodPut, "functions", nil, body)
 }
 
 func call[T any](ctx context.Context, c *client, method, route string, query url.Values, body []byte) (answer T, err error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
@@ -17,6 +18,8 @@ type Rollout struct {
 	Status  RolloutStatus  `cmd:"" help:"Wait for the rollout of a function or a stack file, and fail if it does."`
 	History RolloutHistory `cmd:"" help:"List a function's revisions and what changed in each."`
 	Undo    RolloutUndo    `cmd:"" help:"Return a function to an earlier revision."`
+	Promote RolloutPromote `cmd:"" help:"End the canary step or the window that a rollout is in."`
+	Abort   RolloutAbort   `cmd:"" help:"Give a rollout up, and go back to the revision that served."`
 }
 
 // Help implements kong.HelpProvider.
@@ -49,12 +52,37 @@ func progress(f api.FunctionStatus) string {
 	if f.ObservedRevision < f.Revision {
 		return "accepted"
 	}
+	if stage := f.Rollout.Stage; stage != nil && (stage.Manual || !stage.Until.IsZero()) {
+		return fmt.Sprintf("%s (%d new of %d available)", f.Rollout.Reason, f.UpdatedReplicas, f.AvailableReplicas)
+	}
 	// At zero, one replica runs to prove the revision.
 	text := fmt.Sprintf("%d of %d updated, %d available (%s)", f.UpdatedReplicas, max(f.Replicas, 1), f.AvailableReplicas, f.Rollout.Strategy)
 	if reason := cmp.Or(f.Rollout.Reason, f.Reason); reason != "" {
 		text += ": " + reason
 	}
 	return text
+}
+
+// callsTable sets the revisions' recent calls side by side.
+func callsTable(f api.FunctionStatus) (t table) {
+	t.add("REVISION", "RECENT CALLS", "ERRORS", "P99")
+	for _, r := range f.RecentCalls {
+		errorRate := fmt.Sprintf("%d (%.1f%%)", r.Errors, 100*float64(r.Errors)/float64(max(r.Calls, 1)))
+		t.add(strconv.Itoa(r.Revision), strconv.Itoa(r.Calls), errorRate, fmt.Sprintf("%.1f ms", 1000*r.P99Seconds))
+	}
+	return t
+}
+
+// timeLeft says how long the rollout's stage goes on, if it has an end.
+func timeLeft(f api.FunctionStatus) string {
+	switch stage := f.Rollout.Stage; {
+	case stage == nil || stage.Until.IsZero():
+		return ""
+	case time.Now().After(stage.Until):
+		return "waiting for enough calls to tell"
+	default:
+		return time.Until(stage.Until).Round(time.Second).String() + " left"
+	}
 }
 
 func availability(f api.FunctionStatus) string {
@@ -148,7 +176,7 @@ func (c *RolloutUndo) run(ctx context.Context, out *screen) error {
 	if err != nil {
 		return err
 	}
-	undone, err := gateway.undo(ctx, id, c.To)
+	undone, err := changeRollout[api.Undone](ctx, gateway, id, api.RolloutAction{Undo: &api.Undo{To: c.To}})
 	if err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ type waiter struct {
 
 // step looks once at each rollout that has not ended. It fails only on an outage.
 func (w *waiter) step(ctx context.Context) (done bool, err error) {
-	var frame strings.Builder
+	var frame, summaries strings.Builder
 	for _, watch := range slices.Clone(w.pending) {
 		found, err := watch.look(ctx, w.gateway)
 		_, isOutage := errors.AsType[outage](err)
@@ -111,12 +111,13 @@ func (w *waiter) step(ctx context.Context) (done bool, err error) {
 			w.out.finish(found.text(watch.id) + "\n")
 		default:
 			frame.WriteString(found.text(watch.id) + "\n")
+			summaries.WriteString(found.summary + "\n")
 			continue
 		}
 		i := slices.Index(w.pending, watch)
 		w.pending = slices.Delete(w.pending, i, i+1)
 	}
-	w.out.show(frame.String())
+	w.out.showLive(frame.String(), summaries.String())
 	return len(w.pending) == 0, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 )
@@ -17,6 +18,9 @@ type screen struct {
 	size func() (width, height int, err error)
 
 	frame, warning string
+	// gist is the part of the frame that a log must follow, and loggedAt when it last got a frame.
+	gist     string
+	loggedAt time.Time
 	// drawn is how many of the terminal's lines the next frame replaces.
 	drawn int
 }
@@ -30,12 +34,17 @@ func newScreen() *screen {
 }
 
 // show takes whole lines, which must already be printable.
-func (s *screen) show(frame string) {
-	changed := frame != s.frame
-	s.frame, s.warning = frame, ""
+func (s *screen) show(frame string) { s.showLive(frame, frame) }
+
+// showLive is for a frame with figures that keep changing. A log gets those only now and then, or when the gist changes.
+func (s *screen) showLive(frame, gist string) {
+	const logInterval = 5 * time.Second
+	due := gist != s.gist || frame != s.frame && time.Since(s.loggedAt) >= logInterval
+	s.frame, s.gist, s.warning = frame, gist, ""
 	if s.size != nil {
 		s.draw(frame)
-	} else if changed {
+	} else if due {
+		s.loggedAt = time.Now()
 		fmt.Fprint(s.out, frame)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
@@ -99,10 +100,15 @@ func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (st
 		return "", err
 	case c.JSON:
 		return printableJSON(f, !c.Watch)
-	case len(f.ReplicaDetails) == 0:
-		return summaryTable(f).String(), nil
 	}
-	return summaryTable(f).String() + "\n" + replicaTable(f.ReplicaDetails).String(), nil
+	text := summaryTable(f).String()
+	if len(f.RecentCalls) > 0 {
+		text += "\n" + callsTable(f).String()
+	}
+	if len(f.ReplicaDetails) > 0 {
+		text += "\n" + replicaTable(f.ReplicaDetails).String()
+	}
+	return text, nil
 }
 
 func nameOf(f api.FunctionStatus) string {
@@ -110,16 +116,25 @@ func nameOf(f api.FunctionStatus) string {
 }
 
 func functionTable(functions []api.FunctionStatus) (t table) {
-	t.add("NAME", "AVAILABLE", "REVISION", "ROLLOUT", "IN FLIGHT", "HELD", "NOTE")
+	t.add("NAME", "AVAILABLE", "REVISION", "ROLLOUT", "IN FLIGHT", "HELD", "ERRORS", "NOTE")
 	for _, f := range functions {
 		note := cmp.Or(f.Rollout.Reason, f.Reason)
 		if note == "" && f.Replicas == 0 {
 			note = "asleep"
 		}
 		t.add(nameOf(f), fmt.Sprintf("%d/%d", f.AvailableReplicas, f.Replicas), strconv.Itoa(f.Revision), string(stateOf(f)),
-			strconv.Itoa(f.InFlight), strconv.Itoa(f.Held), note)
+			strconv.Itoa(f.InFlight), strconv.Itoa(f.Held), recentErrors(f), note)
 	}
 	return t
+}
+
+// recentErrors is those of all revisions, out of their calls.
+func recentErrors(f api.FunctionStatus) string {
+	calls, failed := 0, 0
+	for _, r := range f.RecentCalls {
+		calls, failed = calls+r.Calls, failed+r.Errors
+	}
+	return fmt.Sprintf("%d/%d", failed, calls)
 }
 
 func summaryTable(f api.FunctionStatus) (t table) {
@@ -129,11 +144,11 @@ func summaryTable(f api.FunctionStatus) (t table) {
 	t.add("Revision:", strconv.Itoa(f.Revision))
 	switch state := stateOf(f); state {
 	case report.Progressing:
-		t.add("Rollout:", progress(f))
+		t.add("Rollout:", strings.TrimSuffix(progress(f)+"; "+timeLeft(f), "; "))
 	case report.Failed:
 		t.add("Rollout:", "failed: "+f.Rollout.Reason+"; "+serving(f))
 	default:
-		t.add("Rollout:", string(state))
+		t.add("Rollout:", strings.TrimSuffix(string(state)+": "+f.Rollout.Verdict, ": "))
 	}
 	replicas := availability(f)
 	if f.Reason != "" {

@@ -77,6 +77,18 @@ func (w *watch) details(f api.FunctionStatus, state report.RolloutState) (lines 
 			lines = append(lines, "  "+strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    "))
 		}
 	}
+	switch {
+	case w.revision != f.Revision:
+	case state == report.Complete && f.Rollout.Verdict != "":
+		lines = append(lines, f.Rollout.Verdict)
+	case state == report.Progressing && f.Rollout.Stage != nil:
+		if left := timeLeft(f); left != "" {
+			lines = append(lines, left)
+		}
+		if len(f.RecentCalls) > 0 {
+			lines = append(lines, strings.Split(strings.TrimSuffix(callsTable(f).String(), "\n"), "\n")...)
+		}
+	}
 	return lines
 }
 

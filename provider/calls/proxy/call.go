@@ -54,6 +54,7 @@ type call struct {
 
 	replyHeaderSize int // 0 for a small one
 	status          int
+	neutral         bool // the caller or the provider ended it
 	keepConn        bool
 	streaming       bool // the call outlives Serve
 }
@@ -206,7 +207,7 @@ func (c *call) end() {
 	}
 	c.dropReply()
 	if c.pool != nil {
-		c.pool.depart(&c.ticket, c.status, c.keepConn)
+		c.pool.depart(&c.ticket, c.status, c.neutral, c.keepConn)
 	}
 	c.upload, c.pool = nil, nil
 }

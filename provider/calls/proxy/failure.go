@@ -44,7 +44,7 @@ func (c *call) fail(err error) {
 	// Only a failure's text is fit for callers. The log gets that of any error.
 	answer := &failure{http.StatusBadGateway, "the call failed in the provider: see its log"}
 	errors.As(err, &answer)
-	c.status = answer.status
+	c.status, c.neutral = answer.status, answer.status == http.StatusServiceUnavailable
 	text := answer.text
 	if c.id.Name != "" {
 		text = c.id.String() + ": " + text

@@ -11,6 +11,7 @@ import (
 const (
 	headerCallID        = "X-Call-Id"
 	headerStartTime     = "X-Start-Time"
+	headerRevision      = "X-Caravan-Revision"
 	headerForwardedFor  = "X-Forwarded-For"
 	headerForwardedHost = "X-Forwarded-Host"
 )

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"container/list"
 	"context"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 )
 
 // A ticket is one call's place in a pool: held, or in flight at a replica.
@@ -15,7 +18,9 @@ import (
 type ticket struct {
 	number  uint64 // the order of arrival
 	arrived time.Time
-	setback string // why it last came back from a replica
+	setback string  // why it last came back from a replica
+	pinned  bool    // the caller asks for the newest revision
+	lot     float64 // below a trial's chance, it goes to the new revision
 
 	place *list.Element // set while held
 	woken chan struct{} // closed when the hold ends
@@ -29,6 +34,10 @@ type ticket struct {
 	caller   net.Conn  // set once the reply streams; written under the pool's lock
 	replied  time.Time // when the reply began
 	aborted  atomic.Bool
+
+	sentAt     time.Time
+	trial      *judge.Trial // the one that it was sent in, if any
+	assignment judge.Assignment
 }
 
 // arrive counts a call and gives it a replica, or holds it, after which it
@@ -42,7 +51,7 @@ func (p *Pool) arrive(t *ticket) (held bool, err error) {
 	t.arrived = time.Now()
 	p.accrue(t.arrived)
 	p.calls++
-	t.number = p.calls
+	t.number, t.lot = p.calls, rand.Float64()
 	if p.tally == nil {
 		p.tally = newTally()
 	}
@@ -50,16 +59,19 @@ func (p *Pool) arrive(t *ticket) (held bool, err error) {
 		defer p.mu.Unlock()
 		return false, failf(http.StatusServiceUnavailable, "%d calls are already waiting%s", limit, p.whyHeld(t))
 	}
-	// While any call is held no replica is free, so this overtakes nobody.
-	if r := p.pick(); r != nil {
-		p.grant(t, r)
-		p.mu.Unlock()
-		return false, nil
+	if p.held.Len() == 0 {
+		if r := p.pick(t); r != nil {
+			p.grant(t, r)
+			p.mu.Unlock()
+			return false, nil
+		}
 	}
 	first := p.hold(t)
+	p.dispatch()
+	held = t.place != nil
 	p.mu.Unlock()
-	notify(first, p.events.Demand)
-	return true, nil
+	notify(first && held, p.events.Demand)
+	return held, nil
 }
 
 // wait ends a hold: with a replica, or with the reason why there is none.
@@ -79,6 +91,7 @@ func (p *Pool) wait(ctx context.Context, t *ticket) error {
 		p.accrue(time.Now())
 		p.wake(t)
 		p.noteCold()
+		p.dispatch()
 		return cmp.Or(context.Cause(ctx), p.heldTooLong(t))
 	case t.replica == nil:
 		return errUnknown
@@ -96,6 +109,7 @@ func (p *Pool) sendBack(t *ticket, why setback) (held bool, err error) {
 	p.accrue(now)
 	t.setback = why.text
 	p.backOff(t.replica, why)
+	p.noteOutcome(t, 0)
 	drained := p.release(t, false)
 	first := false
 	switch {
@@ -115,13 +129,18 @@ func (p *Pool) sendBack(t *ticket, why setback) (held bool, err error) {
 }
 
 // depart records a call's end and hands its replica to the next in line.
-func (p *Pool) depart(t *ticket, status int, keepConn bool) {
+// neutral says that the call says nothing of the replica, whatever its status.
+func (p *Pool) depart(t *ticket, status int, neutral, keepConn bool) {
 	p.mu.Lock()
 	now := time.Now()
 	p.accrue(now)
 	p.tally.record(status, now.Sub(t.arrived))
-	drained := false
+	drained, judged := false, false
 	if r := t.replica; r != nil {
+		if neutral {
+			status = 0
+		}
+		judged = p.noteOutcome(t, status)
 		if !t.replied.IsZero() {
 			r.lastBackOff = 0
 		}
@@ -130,6 +149,7 @@ func (p *Pool) depart(t *ticket, status int, keepConn bool) {
 	}
 	p.mu.Unlock()
 	notify(drained, p.events.Drained)
+	notify(judged, p.events.Judged)
 }
 
 func (p *Pool) hold(t *ticket) (first bool) {
@@ -153,16 +173,19 @@ func (p *Pool) wake(t *ticket) {
 	close(t.woken)
 }
 
-// dispatch must follow whatever may have freed a replica.
+// dispatch must follow whatever may have freed a replica. Calls go in order,
+// except that one which waits for the newest revision holds up no other.
 func (p *Pool) dispatch() {
-	for p.held.Len() > 0 {
-		r := p.pick()
-		if r == nil {
+	for place := p.held.Front(); place != nil; {
+		t, next := place.Value.(*ticket), place.Next()
+		if r := p.pick(t); r != nil {
+			p.accrueOpen()
+			p.grant(t, r)
+			p.wake(t)
+		} else if !t.pinned || p.trial == nil {
 			return
 		}
-		t := p.held.Front().Value.(*ticket)
-		p.grant(t, r)
-		p.wake(t)
+		place = next
 	}
 }
 

@@ -7,10 +7,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 )
 
 var (
 	callsTotal    = describe("calls_total", "Calls that have ended, by status; 499 means that the caller left first.", "code")
+	revisionTotal = describe("revision_calls_total", "Calls that a revision served or failed. A 4xx and a caller who left are neither.", "revision", "outcome")
 	callDuration  = describe("call_duration_seconds", "Time from a call's arrival to the end of its reply.")
 	callsInFlight = describe("calls_in_flight", "Calls that a replica is working on.")
 	callsHeld     = describe("calls_held", "Calls that wait for a replica.")
@@ -61,7 +64,7 @@ func (h *histogram) metric(desc *prometheus.Desc, labels ...string) prometheus.M
 
 // Describe implements prometheus.Collector.
 func (p *Proxy) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{callsTotal, callDuration, callsInFlight, callsHeld, coldStart} {
+	for _, desc := range []*prometheus.Desc{callsTotal, revisionTotal, callDuration, callsInFlight, callsHeld, coldStart} {
 		descs <- desc
 	}
 }
@@ -84,11 +87,20 @@ func (p *Pool) collect(metrics chan<- prometheus.Metric) {
 	}
 	tally, inFlight, held := *p.tally, p.inFlight, p.held.Len()
 	tally.statuses = maps.Clone(tally.statuses)
+	revisions := make(map[int]judge.Tally, len(p.revisions))
+	for number, calls := range p.revisions {
+		revisions[number] = calls.total
+	}
 	p.mu.Unlock()
 
 	name, namespace := p.id.Name, p.id.Namespace
 	for status, count := range tally.statuses {
 		metrics <- prometheus.MustNewConstMetric(callsTotal, prometheus.CounterValue, float64(count), name, namespace, strconv.Itoa(status))
+	}
+	for number, total := range revisions {
+		for outcome, count := range map[string]int{"served": total.Calls - total.Errors, "failed": total.Errors} {
+			metrics <- prometheus.MustNewConstMetric(revisionTotal, prometheus.CounterValue, float64(count), name, namespace, strconv.Itoa(number), outcome)
+		}
 	}
 	metrics <- prometheus.MustNewConstMetric(callsInFlight, prometheus.GaugeValue, float64(inFlight), name, namespace)
 	metrics <- prometheus.MustNewConstMetric(callsHeld, prometheus.GaugeValue, float64(held), name, namespace)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -18,6 +19,8 @@ type Events struct {
 	Demand func()
 	// Drained means that the last call of a replica that is out of the route has ended.
 	Drained func()
+	// Judged means that Ejections has changed, or that this provider has found the new side of the trial worse.
+	Judged func()
 	// DialFailed means that a replica refused a connection or was too slow to take it.
 	DialFailed func(orchestrators.ReplicaID)
 }
@@ -26,6 +29,9 @@ type Events struct {
 type Endpoint struct {
 	ID   orchestrators.ReplicaID
 	Addr netip.AddrPort
+	// Replicas of one Workload are siblings.
+	Workload orchestrators.WorkloadID
+	Revision int
 }
 
 // Route says where a function's calls go.
@@ -35,6 +41,8 @@ type Route struct {
 	MaxInflight int
 	// Timeout is used if it is longer than Config.Timeout.
 	Timeout time.Duration
+	// Trial is nil unless a rollout is being observed.
+	Trial *Trial
 	// Cause says why there is no replica, to a caller who waited in vain.
 	Cause string
 	// Deleted answers held calls with 404 and sends new ones to Config.Find.
@@ -76,6 +84,13 @@ type Pool struct {
 	cold      time.Time // since when calls wait with no replica in the route
 	sweeping  bool      // a timer will close idle connections
 	tally     *tally    // nil before the first call
+
+	revisions map[int]*revisionCalls
+	// baseline is the last calls that no new revision on trial had.
+	baseline      judge.History
+	trial         *judge.Trial // set with route.Trial
+	retryingTrial bool         // a timer will dispatch the held calls
+	distrusted    int          // routed replicas that get no call because of their errors
 }
 
 // Set replaces the route. Once it returns, no new call goes to a replica that is left out.
@@ -111,6 +126,9 @@ func (p *Pool) set(route Route) {
 			p.dropIfDrained(r)
 		}
 	}
+	p.keepRevisions(before)
+	p.readmitPastHalf()
+	p.setTrial(route.Trial)
 	route.Endpoints = nil
 	p.route = route
 
@@ -158,10 +176,15 @@ func (p *Pool) dropIfDrained(r *replica) bool {
 func (p *Pool) Load() Load {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.accrueOpen()
+	return Load{InFlight: p.inFlight, Held: p.held.Len(), Calls: p.calls, CallTime: p.callTime, LastActive: p.accruedAt}
+}
+
+// accrueOpen brings the time up to date without counting as activity.
+func (p *Pool) accrueOpen() {
 	if p.inFlight+p.held.Len() > 0 {
 		p.accrue(time.Now())
 	}
-	return Load{InFlight: p.inFlight, Held: p.held.Len(), Calls: p.calls, CallTime: p.callTime, LastActive: p.accruedAt}
 }
 
 // accrue must come before each change in the number of open calls.

@@ -129,7 +129,7 @@ func (m *model) arrive(t *rapid.T) {
 	case (err != nil) != (len(m.held) >= modelHoldLimit):
 		t.Fatalf("with %d held, arriving gave %v", len(m.held), err)
 	case err != nil:
-		m.pool.depart(call, 503, false)
+		m.pool.depart(call, 503, false, false)
 	case !held && m.count(call.endpoint.ID) != fewest:
 		t.Fatalf("%s was picked, but another has only %d calls", call.endpoint.ID, fewest)
 	default:
@@ -150,7 +150,7 @@ func TestPoolKeepsItsPromises(t *testing.T) {
 				"":             m.check,
 				"arrive":       m.arrive,
 				"arrive again": m.arrive,
-				"finish":       func(t *rapid.T) { m.pool.depart(m.anyRunning(t), 200, false) },
+				"finish":       func(t *rapid.T) { m.pool.depart(m.anyRunning(t), 200, false, false) },
 				"fail to dial": func(t *rapid.T) {
 					call := m.anyRunning(t)
 					if _, err := m.pool.sendBack(call, unreachable); err != nil {
@@ -201,14 +201,14 @@ func TestEqualReplicasTakeTurnsAndShareABacklog(t *testing.T) {
 	var order string
 	for i := range backlog {
 		order += string(backlog[i].endpoint.ID)
-		pool.depart(&backlog[i], 200, false)
+		pool.depart(&backlog[i], 200, false, false)
 	}
 	for range 3 {
 		call := &ticket{}
 		_, err := pool.arrive(call)
 		must.OK(t, err)
 		order += string(call.endpoint.ID)
-		pool.depart(call, 200, false)
+		pool.depart(call, 200, false, false)
 	}
 	equal(t, order, "abcabcabc")
 }

@@ -59,7 +59,7 @@ func New(config Config) *Proxy {
 
 // Open makes a function known, with no replica. It closes an earlier pool of that name.
 func (p *Proxy) Open(id spec.ID, events Events) *Pool {
-	pool := &Pool{proxy: p, id: id, events: events}
+	pool := &Pool{proxy: p, id: id, events: events, revisions: map[int]*revisionCalls{}}
 	p.mu.Lock()
 	earlier := p.pools[id]
 	p.pools[id] = pool

@@ -4,6 +4,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 )
 
 // maxIdleTime is under the shortest idle timeout that a watchdog is given
@@ -32,6 +34,8 @@ type replica struct {
 	lastReply   time.Time
 	backingOff  *setback
 	lastBackOff time.Duration
+	health      judge.Health
+	revision    *revisionCalls
 }
 
 func (r *replica) whyNotFree() string {
@@ -63,13 +67,16 @@ func (r *replica) closeExpired(now time.Time) {
 }
 
 // pick returns the free replica with the fewest calls, or nil. Equals take turns.
-func (p *Pool) pick() *replica {
+func (p *Pool) pick(t *ticket) *replica {
+	if p.trial != nil {
+		return p.pickInTrial(t)
+	}
 	var best *replica
 	start := p.turn
 	for i := range p.routed {
 		at := (start + i) % len(p.routed)
 		r := p.routed[at]
-		if r.backingOff != nil || p.route.MaxInflight > 0 && len(r.calls) >= p.route.MaxInflight {
+		if !p.free(r) {
 			continue
 		}
 		if best == nil || len(r.calls) < len(best.calls) {
@@ -82,7 +89,14 @@ func (p *Pool) pick() *replica {
 	return best
 }
 
+func (p *Pool) free(r *replica) bool {
+	return r.backingOff == nil && r.health.Standing == judge.Trusted && (p.route.MaxInflight == 0 || len(r.calls) < p.route.MaxInflight)
+}
+
 func (p *Pool) grant(t *ticket, r *replica) {
+	if t.sentAt, t.trial = p.accruedAt, p.trial; t.trial != nil {
+		t.trial.Begin(t.sentAt, t.assignment)
+	}
 	t.replica, t.index, t.endpoint = r, len(r.calls), r.Endpoint
 	t.timeout = max(p.proxy.config.Timeout, p.route.Timeout)
 	t.limited = p.route.MaxInflight > 0

@@ -28,6 +28,8 @@ func (c *call) readRequestHeader() {
 	c.webSocket = c.http11 && c.bodyLength == 0 && header.ConnectionUpgrade() &&
 		bytes.EqualFold(header.Peek(fasthttp.HeaderUpgrade), []byte("websocket"))
 
+	c.pinned = bytes.EqualFold(header.Peek(headerRevision), []byte("newest"))
+
 	if c.callID = append(c.callID[:0], header.Peek(headerCallID)...); len(c.callID) == 0 {
 		c.callID = appendCallID(c.callID)
 	}

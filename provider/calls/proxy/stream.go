@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -100,7 +101,7 @@ func (s *replyStream) copyTo(w io.Writer) (written int64, err error) {
 			return nil
 		}
 		n, err := w.Write(buffer.bytes[sent:filled])
-		written, sent = written+int64(n), filled
+		written, sent, c.neutral = written+int64(n), filled, err != nil
 		return err
 	}
 	c.beforeRead = flush
@@ -122,9 +123,20 @@ func (s *replyStream) copyTo(w io.Writer) (written int64, err error) {
 			return written, nil
 		}
 		if readErr != nil {
+			c.noteCut()
 			c.proxy.config.Logger.Debug("reply cut short", "function", c.id.String(), "replica", c.endpoint.ID, "error", readErr)
 			return written, io.ErrUnexpectedEOF
 		}
+	}
+}
+
+// noteCut counts a reply that broke off as an error, unless its caller was the cause.
+func (c *call) noteCut() {
+	known := &failure{status: http.StatusBadGateway}
+	errors.As(c.readErr, &known)
+	c.neutral = c.neutral || known.status == statusCallerLeft || c.upload != nil && c.upload.broken.Load()
+	if !c.neutral {
+		c.status = known.status
 	}
 }
 

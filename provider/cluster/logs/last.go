@@ -11,14 +11,15 @@ import (
 )
 
 const (
-	lastBytes   = 4 << 10
-	lastTimeout = 2 * time.Second
+	lastBytes = 4 << 10
+	// lastTimeout is short, since a rollback waits for it.
+	lastTimeout = time.Second
 	// lastBatch replicas are read together, so that a silent node does not hide the others.
 	lastBatch = 4
 )
 
 // Last returns the end of what the workload's latest replica to print anything
-// printed, or nil if none did. It takes at most two seconds.
+// printed, or nil if none did. It takes at most a second.
 func Last(ctx context.Context, source orchestrators.Logs, w orchestrators.WorkloadID) *report.LastOutput {
 	ctx, cancel := context.WithTimeout(ctx, lastTimeout)
 	defer cancel()

@@ -17,7 +17,13 @@ import (
 const reportLife = 2 * time.Second
 
 // Loads is a provider's load on each function that it has had a call for.
-type Loads map[orchestrators.Owner]scaling.Load
+type Loads map[orchestrators.Owner]Load
+
+// Load is one provider's calls to one function.
+type Load struct {
+	scaling.Load
+	Outcomes
+}
 
 // report is what another provider last said of its load.
 type report struct {
@@ -30,7 +36,8 @@ type report struct {
 
 // Share is the other providers' part in a function's load.
 type Share struct {
-	Load scaling.Load
+	Load     scaling.Load
+	Outcomes []Outcomes
 	// Senders counts those that have sent it a call just now.
 	Senders int
 	// Partial says that some load is unknown: a provider is silent, or has just left with its figures.
@@ -48,7 +55,7 @@ func (p *Peers) Share(owner orchestrators.Owner) Share {
 		if time.Since(report.at) > reportLife {
 			share.Partial = true
 		} else if load, ok := report.loads[owner]; ok {
-			share.Load = share.Load.Plus(load)
+			share.Load, share.Outcomes = share.Load.Plus(load.Load), append(share.Outcomes, load.Outcomes)
 			if load.Idle < reportLife {
 				share.Senders++
 			}

@@ -1,6 +1,8 @@
 package view
 
 import (
+	"fmt"
+
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
@@ -48,13 +50,48 @@ func (v *View) rollout() report.Rollout {
 	case record.Failed:
 		r.State, r.Reason = report.Failed, f.Failure()
 	case record.Complete:
-		r.State = report.Complete
+		r.State, r.Verdict = report.Complete, f.Rollout.Verdict
 	case record.Replacing:
-		if r.Reason = v.Cause.Detail; f.Workload(f.Target).Count == 0 {
-			r.Reason = "waiting for the old replicas to stop"
+		r.Reason, r.Verdict = v.awaited(), f.Rollout.Verdict
+	case record.Observing:
+		r.Reason, r.Stage = v.awaited(), stageOf(f)
+		if !f.Rollout.Trial.Since.IsZero() && len(v.Observed[f.Target].Ready) > 0 {
+			r.Reason = describeStage(r.Stage)
 		}
 	}
 	return r
+}
+
+// awaited says what keeps the target from having its replicas.
+func (v *View) awaited() string {
+	if v.Record.Workload(v.Record.Target).Count == 0 {
+		return "waiting for the old replicas to stop"
+	}
+	return v.Cause.Detail
+}
+
+func stageOf(f *record.Function) *report.Stage {
+	steps, trial := f.TrialSteps(), f.Rollout.Trial
+	stage, length := &report.Stage{Steps: len(steps), Percent: 100}, f.TargetRevision().Spec.Rollout.Window()
+	if trial.Stage < len(steps) {
+		step := steps[trial.Stage]
+		stage.Step, stage.Percent, stage.Manual, length = trial.Stage+1, step.Percent, step.Duration == 0, step.Duration
+	}
+	if !trial.Since.IsZero() && !stage.Manual {
+		stage.Until = trial.Since.Add(length)
+	}
+	return stage
+}
+
+func describeStage(stage *report.Stage) string {
+	if stage.Step == 0 {
+		return "observing the new replicas"
+	}
+	text := fmt.Sprintf("step %d of %d, with %v%% of calls", stage.Step, stage.Steps, stage.Percent)
+	if stage.Manual {
+		text += ": waiting for rollout promote or abort"
+	}
+	return text
 }
 
 // Replicas describes each replica of a live function, but for its calls.
@@ -78,10 +115,12 @@ func (v *View) Replicas() []report.Replica {
 
 func (v *View) whyUnavailable(replica orchestrators.Replica, wanted *record.Workload) string {
 	verdict, seen := v.Verdicts[replica.ID], v.Observed[wanted.ID]
-	switch {
+	switch ejection, ejected := v.Ejections[replica.ID]; {
 	case replica.State == orchestrators.Stopping:
 	case wanted.Withdrawn(replica.ID):
 		return "draining"
+	case verdict.Ready && ejected:
+		return describeEjection(ejection)
 	case verdict.Ready:
 		return ""
 	case verdict.Reason != "":

@@ -5,10 +5,12 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 )
@@ -22,6 +24,8 @@ type Facts struct {
 	Workloads []orchestrators.Workload
 	// Verdicts has an entry for each replica that is being probed.
 	Verdicts map[orchestrators.ReplicaID]probe.Verdict
+	// Ejections are the replicas that fail calls which their siblings serve.
+	Ejections map[orchestrators.ReplicaID]judge.Ejection
 	// RestartsUnhealthy is the platform's.
 	RestartsUnhealthy bool
 	// Obstacle keeps the function's loop from going on.
@@ -34,6 +38,8 @@ type View struct {
 	Observed map[orchestrators.WorkloadID]rollout.Observed
 	// Available are the replicas that take calls.
 	Available []Replica
+	// Ejected would be available but for their calls. The pool tries them again.
+	Ejected []Replica
 	// Cause says why there are fewer of them than there should be.
 	Cause rollout.Reason
 }
@@ -84,11 +90,15 @@ func (v *View) addVerdicts(observed *rollout.Observed, wanted *record.Workload) 
 	observed.Ready = map[orchestrators.ReplicaID]bool{}
 	for _, replica := range observed.Replicas {
 		verdict, probed := v.Verdicts[replica.ID]
-		if verdict.Ready {
+		ejection, ejected := v.Ejections[replica.ID]
+		if verdict.Ready && !ejected {
 			observed.Ready[replica.ID] = true
 		}
 		switch {
 		case !probed || wanted.Withdrawn(replica.ID):
+		case verdict.Ready && ejected:
+			v.Ejected = append(v.Ejected, Replica{replica, wanted.ID, revision})
+			observed.Unready, observed.Sick = cmp.Or(observed.Unready, describeEjection(ejection)), observed.Sick || ejection.Replace
 		case verdict.Ready:
 			v.Available = append(v.Available, Replica{replica, wanted.ID, revision})
 		default:
@@ -96,6 +106,10 @@ func (v *View) addVerdicts(observed *rollout.Observed, wanted *record.Workload) 
 			observed.Sick = observed.Sick || verdict.Sick && !v.platformRestarts(replica, revision)
 		}
 	}
+}
+
+func describeEjection(e judge.Ejection) string {
+	return fmt.Sprintf("a replica is out of rotation: it failed %d of %d calls while the others served theirs", e.Calls.Errors, e.Calls.Calls)
 }
 
 // platformRestarts reports whether an unhealthy replica can be left to the

@@ -24,7 +24,10 @@ func (s *step) moveCounts() {
 	s.makeRoom()
 
 	target := s.target()
-	uncovered := max(0, s.f.Replicas-s.available(target))
+	uncovered := s.f.Replicas
+	if !s.keepsOld() {
+		uncovered = max(0, uncovered-s.available(target))
+	}
 	for _, w := range s.others() {
 		s.moveOther(w, uncovered)
 		uncovered = max(0, uncovered-s.available(w))
@@ -41,6 +44,9 @@ func (s *step) moveCounts() {
 		s.lower(target, goal)
 	}
 }
+
+// keepsOld reports whether the serving workload stays whole, so that going back takes no time.
+func (s *step) keepsOld() bool { return s.f.OnTrial() && s.serving() != nil }
 
 // moveOther keeps as much of w as the count needs and the target does not yet provide.
 func (s *step) moveOther(w *record.Workload, uncovered int) {
@@ -61,6 +67,9 @@ func (s *step) moveOther(w *record.Workload, uncovered int) {
 // covered counts the target's available replicas, with those that another provider has only just found ready.
 func (s *step) covered() int {
 	available := s.available(s.target())
+	if s.keepsOld() {
+		return 0
+	}
 	if s.Now.Sub(s.f.Rollout.ProgressAt) < probeLag {
 		return max(available, s.f.Rollout.Best)
 	}
@@ -93,8 +102,13 @@ func (s *step) targetGoal(target *record.Workload) int {
 	if !s.rolling() {
 		return wanted
 	}
+	if step, canary := s.canaryStep(); canary {
+		return s.stepSize(step)
+	}
 	allowed := max(wanted, s.f.Replicas) + surge(s.revisionOf(target).Spec.Rollout, wanted) - inService
-	if !shrinking {
+	if s.keepsOld() {
+		allowed = max(allowed, 1)
+	} else if !shrinking {
 		// Where the platform's choice of replica is unknown, the old count can only fall in larger steps.
 		allowed = max(allowed, s.available(target)+1)
 	}

@@ -26,14 +26,22 @@ func (s *step) completeOrFail() {
 	target, rollout := s.target(), &s.f.Rollout
 	revision := s.revisionOf(target)
 	available := s.available(target)
+	if rollout.Aborted {
+		s.fail(target, revision, "it was aborted")
+		return
+	}
+	if s.f.OnTrial() {
+		if reason := s.runTrial(target, revision); reason != "" {
+			s.fail(target, revision, reason)
+			return
+		}
+	}
 
 	// A count that did not fit before the rollout need not fit after it.
 	asGoodAsBefore := s.Workloads[target.ID].Unplaced != nil && available >= rollout.Baseline &&
 		!slices.ContainsFunc(s.others(), func(w *record.Workload) bool { return s.available(w) > 0 })
-	if available > 0 && (available >= s.wanted() || asGoodAsBefore) {
-		s.f.Serving = target.ID
-		revision.Proven, revision.Failure = true, ""
-		s.plan.Completed = true
+	if !s.f.OnTrial() && available > 0 && (available >= s.wanted() || asGoodAsBefore) {
+		s.complete(target)
 		return
 	}
 
@@ -45,6 +53,12 @@ func (s *step) completeOrFail() {
 	if reason := s.failure(target, revision); reason != "" {
 		s.fail(target, revision, reason)
 	}
+}
+
+func (s *step) complete(target *record.Workload) {
+	revision := s.revisionOf(target)
+	s.f.Serving, revision.Proven, revision.Failure = target.ID, true, ""
+	s.plan.Completed = true
 }
 
 // pulling reports a first pull that is not yet older than limit. No platform tells a slow pull from one that hangs.
@@ -85,7 +99,7 @@ func (s *step) failure(target *record.Workload, revision *record.Revision) strin
 			patience.Round(time.Second), s.explain(target, revision))
 	}
 	deadline := revision.Spec.Rollout.Deadline
-	if s.Now.Sub(s.f.Rollout.ProgressAt) > deadline && s.Now.Sub(s.ConnectedSince) > min(deadline, outageGrace) {
+	if s.Now.Sub(s.deadlineFrom(target)) > deadline && s.Now.Sub(s.ConnectedSince) > min(deadline, outageGrace) {
 		return fmt.Sprintf("not ready after %s: %s", deadline, s.explain(target, revision))
 	}
 	return ""
@@ -118,6 +132,9 @@ func (s *step) fail(target *record.Workload, revision *record.Revision, reason s
 	// A first deploy has nothing to go back to, and keeps trying.
 	if serving != nil {
 		s.retarget(serving.ID)
-		s.RoomKnown = false
+		s.RoomKnown, s.f.Rollout.Trial, s.f.Rollout.Verdict, s.f.Rollout.Aborted = false, record.Trial{}, "", false
+		if s.dismissTarget {
+			target.Cap = new(0)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 )
 
@@ -40,6 +41,9 @@ type World struct {
 	RoomKnown bool
 	// Refused holds the reason for each workload that the platform will not make.
 	Refused map[orchestrators.WorkloadID]string
+	// Evidence is from the calls at all providers in the trial's stage. EvidencePartial says that some are unknown.
+	Evidence        judge.Evidence
+	EvidencePartial bool
 	// HeldFor is for how long calls have been held with no replica available.
 	HeldFor time.Duration
 	// HoldTimeout and CallLimit are the provider's settings.
@@ -82,6 +86,8 @@ type step struct {
 	World
 	f    *record.Function
 	plan Plan
+	// dismissTarget says that a target which fails must get no more calls, even if they then wait.
+	dismissTarget bool
 }
 
 // Step decides the next move for a function, whose record may be nil.

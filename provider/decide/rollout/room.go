@@ -72,6 +72,10 @@ func (s *step) stuckForRoom() bool {
 		return false
 	}
 	available := s.available(target)
+	// A trial makes do with the replicas that fit, and canary steps need the old ones.
+	if _, canary := s.canaryStep(); canary || s.keepsOld() && available > 0 {
+		return false
+	}
 	if placed := len(seen.Replicas) - s.countIn(target, orchestrators.Pending); placed > available || seen.Failures > 0 && s.rolling() {
 		return false
 	}

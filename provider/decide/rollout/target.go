@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// firstRetryWait follows a refresh that failed. It doubles with each further failure, maxDoublings times.
-	firstRetryWait = 30 * time.Second
-	maxDoublings   = 5
+	// firstRefreshWait follows a refresh, and doubles with each one in a row, maxDoublings times. A calm hour starts it afresh.
+	firstRefreshWait = 30 * time.Second
+	maxDoublings     = 5
+	calm             = time.Hour
 )
 
 // NeedsInputs returns the revisions for which a step may make a workload.
@@ -54,23 +55,28 @@ func (s *step) chooseTarget() {
 		s.f.Rollout.Failure, s.f.Rollout.FailedInputs = "", record.Inputs{}
 	case inputsChanged && (s.rolling() || !knownBad):
 		s.begin(s.addWorkload(revision), revision.Spec.Rollout.Strategy, "a secret or registry login changed")
+		s.beginTrial()
 	case offNetwork && s.rolling():
+		onTrial := s.f.OnTrial()
 		s.begin(s.addWorkload(revision), s.f.Rollout.Strategy, "the network changed")
+		s.f.Rollout.Trial.On = onTrial
 	case offNetwork:
 		s.refresh("the network changed")
 	case seen.Sick && s.f.Serving == "":
-		s.f.Target = s.addWorkload(revision)
+		s.f.Target, s.f.Rollout.Trial = s.addWorkload(revision), record.Trial{On: s.f.Rollout.Trial.On}
 	case seen.Sick && !s.rolling():
 		s.refresh("a replica stays unhealthy")
 	}
 }
 
 func (s *step) deploy(revision *record.Revision) {
+	s.keepGoodTarget()
 	s.f.Observed = revision.Number
 	cause := fmt.Sprintf("revision %d was deployed", revision.Number)
 	serving := s.serving()
 	if serving == nil || !revision.SameCode(s.revisionOf(serving)) || !serving.Inputs.Equal(s.Inputs[revision.Number]) {
 		s.begin(s.addWorkload(revision), revision.Spec.Rollout.Strategy, cause)
+		s.beginTrial()
 		return
 	}
 	// The serving workload already is this revision, so its replicas stay. What
@@ -80,18 +86,18 @@ func (s *step) deploy(revision *record.Revision) {
 	s.plan.Completed = true
 }
 
-// refresh rolls to a fresh workload of the serving revision, unless one has
-// just failed. It is the only way to stop a replica that the platform would not choose.
+// refresh rolls to a fresh workload of the serving revision, unless it has
+// just tried that. It is the only way to stop a replica that the platform would not choose.
 func (s *step) refresh(cause string) {
-	retries := 0
-	if last := s.f.Rollout; last.Failure != "" {
-		if s.Now.Sub(last.ProgressAt) < firstRetryWait<<min(last.Retries, maxDoublings) {
-			return
-		}
-		retries = last.Retries + 1
+	last := s.f.Rollout
+	waited := s.Now.Sub(last.ProgressAt)
+	if (last.Failure != "" || last.Refreshes > 0) && waited < firstRefreshWait<<min(max(last.Refreshes-1, 0), maxDoublings) {
+		return
 	}
 	s.begin(s.addWorkload(s.revisionOf(s.target())), spec.Auto, cause)
-	s.f.Rollout.Retries = retries
+	if s.f.Rollout.Refreshes = 1; waited < calm {
+		s.f.Rollout.Refreshes += last.Refreshes
+	}
 }
 
 func (s *step) begin(target orchestrators.WorkloadID, strategy spec.Strategy, cause string) {

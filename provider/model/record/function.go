@@ -159,6 +159,9 @@ func (f *Function) check() error {
 			return fmt.Errorf("no workload %s", id)
 		}
 	}
+	if f.Rollout.Trial.Stage < 0 || f.Target == "" && (f.Serving != "" || f.Rollout.Trial.On) {
+		return errors.New("a rollout that cannot be")
+	}
 	if f.Live() && f.Target == "" && f.Observed >= f.Newest().Number {
 		return errors.New("no target")
 	}

@@ -36,6 +36,8 @@ type Progress struct {
 	ImageNote   string `json:"imageNote,omitempty"`
 	InFlight    int    `json:"inFlight"`
 	Held        int    `json:"held"`
+	// RecentCalls is oldest revision first.
+	RecentCalls []RevisionCalls `json:"recentCalls,omitempty"`
 }
 
 // RolloutState is how far the latest rollout has come.
@@ -57,6 +59,32 @@ type Rollout struct {
 	Reason   string `json:"reason,omitempty"`
 	// ServingRevision is the last that proved good, or 0 before any has.
 	ServingRevision int `json:"servingRevision"`
+	// Stage is set while the new revision is being observed.
+	Stage *Stage `json:"stage,omitempty"`
+	// Verdict is what its calls showed, once it has passed.
+	Verdict string `json:"verdict,omitempty"`
+}
+
+// Stage is a canary step, or the window that follows the last.
+type Stage struct {
+	// Step counts from 1, and is 0 in the window.
+	Step  int `json:"step"`
+	Steps int `json:"steps"`
+	// Percent of the calls is meant for the new revision.
+	Percent float64 `json:"percent"`
+	// Manual says that it waits for a person.
+	Manual bool `json:"manual,omitempty"`
+	// Until is when its time is up. It is absent until its replicas are available.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// RevisionCalls is what a revision served and failed in the last 30 to 60 seconds, at all providers.
+type RevisionCalls struct {
+	Revision int `json:"revision"`
+	Calls    int `json:"calls"`
+	Errors   int `json:"errors"`
+	// P99Seconds is the time within which 99% of the replies began.
+	P99Seconds float64 `json:"p99Seconds"`
 }
 
 // Replica is one replica of a function.

@@ -1,10 +1,16 @@
 package spec
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
+
+const defaultWindow = 10 * time.Second
+
+// Window returns for how long a new revision is observed. Zero is not at all.
+func (r Rollout) Window() time.Duration { return *cmp.Or(r.Observe, new(defaultWindow)) }
 
 type surge struct{ replicas, percent int }
 
@@ -16,7 +22,31 @@ func readRollout(s *settings) Rollout {
 	limit := surge{percent: 100}
 	read(s, &limit, parseSurge, rolloutKeys+"surge")
 	rollout.Surge, rollout.SurgePercent = limit.replicas, limit.percent
+	readTrial(s, &rollout)
 	return rollout
+}
+
+func readTrial(s *settings, rollout *Rollout) {
+	var window time.Duration
+	if read(s, &window, durationWithin(0, 24*time.Hour), rolloutKeys+"observe") {
+		rollout.Observe = &window
+	}
+	var list stepList
+	if read(s, &list, parseSteps, rolloutKeys+"steps") && list.length > 0 {
+		rollout.Steps = list.steps[:list.length]
+	}
+	var percent float64
+	if read(s, &percent, parsePercent, rolloutKeys+"max-error-rate") {
+		rollout.MaxErrorPercent = &percent
+	}
+	read(s, &rollout.MaxP99, durationWithin(time.Millisecond, time.Hour), rolloutKeys+"max-p99")
+
+	switch {
+	case len(rollout.Steps) > 0 && rollout.Strategy == Recreate:
+		s.fail("%[1]ssteps runs two revisions together, which %[1]sstrategy recreate forbids: remove one of them", rolloutKeys)
+	case len(rollout.Steps) == 0 && rollout.Window() == 0 && (rollout.MaxErrorPercent != nil || rollout.MaxP99 > 0):
+		s.fail("%[1]sobserve is 0, so nothing would check %[1]smax-error-rate or max-p99: remove one of them", rolloutKeys)
+	}
 }
 
 func parseSurge(text string) (surge, error) {

@@ -146,6 +146,12 @@ type Rollout struct {
 	Surge        int           `json:"surge,omitempty"`
 	SurgePercent int           `json:"surgePercent,omitempty"`
 	Deadline     time.Duration `json:"deadline"`
+
+	// The rest is set only by a label. Window gives Observe's default.
+	Observe         *time.Duration `json:"observe,omitempty" format:"2"`
+	Steps           []Step         `json:"steps,omitempty" format:"2"`
+	MaxErrorPercent *float64       `json:"maxErrorPercent,omitempty" format:"2"`
+	MaxP99          time.Duration  `json:"maxP99,omitempty" format:"2"`
 }
 
 // Image is what a registry said of a spec's image when it was deployed.

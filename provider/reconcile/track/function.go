@@ -2,6 +2,7 @@ package track
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
@@ -75,9 +77,10 @@ func (f *Function) takeRecord() {
 		f.pool.Close()
 		f.pool, f.earlierCalls = nil, 0
 	case current != nil && f.pool == nil:
-		f.pool = f.tracker.config.Proxy.Open(current.ID, proxy.Events{Demand: f.Changed.Raise, Drained: f.Changed.Raise, DialFailed: f.recheck})
+		f.pool = f.tracker.config.Proxy.Open(current.ID, proxy.Events{Demand: f.Changed.Raise, Drained: f.Changed.Raise, Judged: f.takeEjections, DialFailed: f.recheck})
 	case current != nil && current.UID != previous.UID:
 		f.earlierCalls = f.pool.Load().Calls
+		f.pool.ForgetOutcomes()
 	}
 	f.reroute()
 }
@@ -100,15 +103,34 @@ func (f *Function) reroute() {
 	f.view = view.Of(f.facts)
 	if f.pool != nil {
 		f.pool.Set(f.route())
+		// The pool ejects replicas, and takes them back when a route leaves too few others.
+		if ejections := f.pool.Ejections(); !maps.Equal(ejections, f.facts.Ejections) {
+			f.facts.Ejections = ejections
+			f.view = view.Of(f.facts)
+		}
 	}
 	f.Changed.Raise()
 }
 
+// takeEjections is called by the pool, which holds no lock of ours.
+func (f *Function) takeEjections() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.reroute()
+}
+
 func (f *Function) route() proxy.Route {
 	route := proxy.Route{Deleted: !f.view.Record.Live(), Cause: f.view.Cause.Kind}
-	for i, replica := range f.view.Available {
-		route.Endpoints = append(route.Endpoints, proxy.Endpoint{ID: replica.ID, Addr: replica.Addr})
-		if i > 0 && replica.Revision == f.view.Available[i-1].Revision {
+	if route.Deleted {
+		return route
+	}
+	if rules, onTrial := rollout.TrialRules(f.view.Record, f.view.Observed); onTrial {
+		route.Trial = &proxy.Trial{New: f.view.Record.Target, Stage: f.view.Record.Rollout.Trial.Stage, Rules: rules}
+	}
+	replicas := slices.Concat(f.view.Available, f.view.Ejected)
+	for i, replica := range replicas {
+		route.Endpoints = append(route.Endpoints, proxy.Endpoint{ID: replica.ID, Addr: replica.Addr, Workload: replica.Workload, Revision: replica.Revision.Number})
+		if i > 0 && replica.Revision == replicas[i-1].Revision {
 			continue
 		}
 		// While two revisions serve, calls get the longer time and the tighter bound.
@@ -170,6 +192,20 @@ func (f *Function) Status() (report.Function, *view.View) {
 	status, load := f.view.Status(), f.pool.Load()
 	status.Invocations, status.InFlight, status.Held = load.Calls-f.earlierCalls, load.InFlight, load.Held
 	return status, f.view
+}
+
+// Outcomes returns how this provider's calls to the function have gone.
+func (f *Function) Outcomes() peers.Outcomes {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.pool == nil {
+		return peers.Outcomes{}
+	}
+	outcomes := peers.Outcomes{Recent: f.pool.RecentCalls()}
+	if trial, evidence := f.pool.Evidence(); trial != nil {
+		outcomes.Trial = &peers.Trial{Workload: trial.New, Stage: trial.Stage, Evidence: evidence}
+	}
+	return outcomes
 }
 
 // Replicas describes each replica of a live function.

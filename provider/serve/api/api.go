@@ -30,6 +30,9 @@ type Functions interface {
 	Update(ctx context.Context, id spec.ID, s *spec.Spec) error
 	// Undo returns to a revision, or with zero to the previous good one.
 	Undo(ctx context.Context, id spec.ID, to int) (restored int, err error)
+	// Promote and Abort move a rollout on or end it, and return its revision.
+	Promote(ctx context.Context, id spec.ID) (revision int, err error)
+	Abort(ctx context.Context, id spec.ID) (revision int, err error)
 	Scale(ctx context.Context, id spec.ID, replicas int) error
 	Delete(ctx context.Context, id spec.ID) error
 	Status(ctx context.Context, id spec.ID) (report.Function, error)

@@ -69,6 +69,12 @@ func (c *control) Undo(_ context.Context, id spec.ID, to int) (int, error) {
 	return 4, c.note("undo %s %d", id, to)
 }
 
+func (c *control) Promote(_ context.Context, id spec.ID) (int, error) {
+	return 5, c.note("promote %s", id)
+}
+
+func (c *control) Abort(_ context.Context, id spec.ID) (int, error) { return 5, c.note("abort %s", id) }
+
 func (c *control) Scale(_ context.Context, id spec.ID, replicas int) error {
 	return c.note("scale %s %d", id, replicas)
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/openfaas/faas-provider/types"
 	"github.com/valyala/fasthttp"
@@ -11,21 +10,9 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// Undo asks for an earlier revision. It travels as the field "undo" of a PUT to
-// /system/functions, since the gateway forwards no route that it does not know.
-type Undo struct {
-	// To is the revision. Zero is the previous good one.
-	To int `json:"to,omitempty"`
-}
-
-// Undone is the answer to an Undo.
-type Undone struct {
-	Restored int `json:"restored"`
-}
-
 type deployment struct {
 	types.FunctionDeployment
-	Undo *Undo `json:"undo"`
+	RolloutAction
 	// Older clients send these two, most often empty.
 	Network      string `json:"network"`
 	RegistryAuth string `json:"registryAuth"`
@@ -50,8 +37,8 @@ func (a *API) deployFunction(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	if d.Undo != nil {
-		return orchestrators.Invalid("undo: send it with PUT")
+	if names := d.given(); len(names) > 0 {
+		return orchestrators.Invalid("%s: send it with PUT", names[0])
 	}
 	id, s, err := spec.Parse(d.FunctionDeployment)
 	if err != nil {
@@ -70,31 +57,14 @@ func (a *API) updateFunction(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	if d.Undo != nil {
-		return a.undo(ctx, r, d)
+	if len(d.given()) > 0 {
+		return a.changeRollout(ctx, r, d)
 	}
 	id, s, err := spec.Parse(d.FunctionDeployment)
 	if err != nil {
 		return err
 	}
 	return r.accept(a.config.Control.Update(ctx, id, s))
-}
-
-func (a *API) undo(ctx context.Context, r *request, d deployment) error {
-	id, err := spec.ParseID(d.Service, d.Namespace)
-	switch {
-	case err != nil:
-		return err
-	case d.Undo.To < 0:
-		return orchestrators.Invalid("undo.to: give a revision from the history, or leave it out for the previous good one")
-	case !reflect.DeepEqual(d.FunctionDeployment, types.FunctionDeployment{Service: d.Service, Namespace: d.Namespace}):
-		return orchestrators.Invalid("undo restores a whole revision: send only service and namespace beside it")
-	}
-	restored, err := a.config.Control.Undo(ctx, id, d.Undo.To)
-	if err != nil {
-		return err
-	}
-	return r.reply(fasthttp.StatusAccepted, Undone{Restored: restored})
 }
 
 func (a *API) deleteFunction(ctx context.Context, r *request) error {

@@ -132,7 +132,8 @@ func TestReferenceListsEveryRouteAndStatusField(t *testing.T) {
 	for key := range newAPI(&control{}).routes {
 		terms = append(terms, "`/system/"+key)
 	}
-	for _, shape := range []reflect.Type{reflect.TypeFor[FunctionStatus](), reflect.TypeFor[report.Rollout](), reflect.TypeFor[report.Replica](), reflect.TypeFor[Revision]()} {
+	for _, shape := range []reflect.Type{reflect.TypeFor[FunctionStatus](), reflect.TypeFor[report.Rollout](), reflect.TypeFor[report.Replica](), reflect.TypeFor[Revision](),
+		reflect.TypeFor[report.Stage](), reflect.TypeFor[report.RevisionCalls]()} {
 		for _, field := range reflect.VisibleFields(shape) {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
 				terms = append(terms, name+"`")
