@@ -40,7 +40,7 @@ func buildRelease(t *testing.T, commit string) string {
 // described is all that the API says of a function that does not depend on which provider answers.
 func described(t *testing.T, fn *harness.Function) api.FunctionStatus {
 	status := harness.Decode[api.FunctionStatus](t, fn.Client.Get(t, fn.StatusPath()+"&history=1"))
-	status.InvocationCount, status.InFlight = 0, 0
+	status.InvocationCount, status.InFlight, status.RecentCalls = 0, 0, nil
 	return status
 }
 
@@ -63,9 +63,9 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	old.DoJSON(t, http.MethodPost, "/system/namespace/", types.FunctionNamespace{Name: "team", Labels: map[string]string{"a": "b"}}).Want(t, http.StatusAccepted)
 	secret := old.NewSecret(t, "stored by the first release")
 	private := harness.PushVersion(t, testimage.Private(), harness.UniqueName(t)+":1", "private")
-	busy := old.Deploy(t, harness.Replicas(2), harness.Secrets(secret), harness.Limits("64Mi", "500m"), harness.Annotation("topic", "a"), harness.Abrupt)
-	failed := old.Deploy(t, harness.Namespace("team"), harness.Image(private), harness.Replicas(1), harness.Abrupt)
-	sleeping := old.Deploy(t, harness.Secrets(secret), cluster.On(cluster.Second), harness.Abrupt)
+	busy := old.Deploy(t, harness.DefaultWindow, harness.Replicas(2), harness.Secrets(secret), harness.Limits("64Mi", "500m"), harness.Annotation("topic", "a"), harness.Abrupt)
+	failed := old.Deploy(t, harness.DefaultWindow, harness.Namespace("team"), harness.Image(private), harness.Replicas(1), harness.Abrupt)
+	sleeping := old.Deploy(t, harness.DefaultWindow, harness.Secrets(secret), cluster.On(cluster.Second), harness.Abrupt)
 	functions := []*harness.Function{busy, failed, sleeping}
 	for _, fn := range functions {
 		fn.WaitSettled(t)
@@ -101,8 +101,11 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 		busy.Via(at).WaitReplaced(t)
 		busy.WantVersion(t, version)
 	}
-	foreign := current.NewFunction(t, harness.Image(must.Value(registry.Push(t.Context(), harness.UniqueName(t)+":1", testimage.Variant{Arch: "s390x"})).Tag))
+	foreign := current.NewFunction(t, harness.DefaultWindow, harness.Image(must.Value(registry.Push(t.Context(), harness.UniqueName(t)+":1", testimage.Variant{Arch: "s390x"})).Tag))
 	current.DoJSON(t, http.MethodPost, "/system/functions", foreign.Spec).Want(t, http.StatusServiceUnavailable, "reads only format 1")
+	harness.Rollout("steps", "10%:1m")(&foreign.Spec)
+	harness.Image(cluster.Images.Plain)(&foreign.Spec)
+	current.DoJSON(t, http.MethodPost, "/system/functions", foreign.Spec).Want(t, http.StatusServiceUnavailable, "Steps", "reads only format 1")
 	oldLoad.Stop().WantNoFailure(t)
 	if code := old.Stop(t); code != 0 || storedFormat(t, driver, busy) != "1" {
 		t.Errorf("it exited with code %d, and the record has format %s", code, storedFormat(t, driver, busy))

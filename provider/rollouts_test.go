@@ -15,7 +15,7 @@ func TestUpdateTakesOneStartAndKeepsTheCount(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		p := r.deployed("lingers", "scale.min=4")
 		began := time.Now()
-		r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4")))
+		r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4", "rollout.observe=0")))
 		status := r.awaitRollout(p, report.Complete, r.atLeast(4))
 		if took := time.Since(began); took > 3*time.Second || status.UpdatedReplicas != 4 || status.Rollout.ServingRevision != 2 {
 			r.Errorf("after %s: %+v", took, status)

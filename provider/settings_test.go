@@ -123,7 +123,7 @@ func TestProviderThatCannotOpenARecordLetsNoDrainEnd(t *testing.T) {
 func TestFunctionDoesNotSleepAtOnceWhenAProviderLeaves(t *testing.T) {
 	inRig(t, 1, func(r *rig) {
 		stays, leaves := r.deployed("one", "scale.zero=true", "scale.zero-duration=30s"), r.startProvider()
-		time.Sleep(25 * time.Second)
+		time.Sleep(15 * time.Second)
 		leaves.kill()
 		r.must(leaves.peers.Leave(r.Context()))
 		if took := r.await("it sleeps", time.Minute, func() bool { return r.status(stays).Replicas == 0 }); took < 30*time.Second {

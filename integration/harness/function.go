@@ -36,7 +36,8 @@ type Status struct {
 // providers' log lines about it are printed first.
 func (c *Client) NewFunction(t T, options ...Option) *Function {
 	spec := types.FunctionDeployment{Service: UniqueName(t), Image: c.cluster.Images.Plain}
-	All(options...)(&spec)
+	// The default window would make up most of every test's time.
+	All(Rollout("observe", "200ms"), All(options...))(&spec)
 	f := &Function{Name: spec.Service, Namespace: cmp.Or(spec.Namespace, sdk.DefaultNamespace), Spec: spec, Client: c}
 	t.Cleanup(func() { f.cleanUp(t) })
 	return f

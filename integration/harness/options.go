@@ -62,6 +62,12 @@ func Scaling(key, value string) Option { return Label("com.openfaas.scale."+key,
 // Rollout sets an annotation under com.openfaas.rollout.
 func Rollout(key, value string) Option { return Annotation("com.openfaas.rollout."+key, value) }
 
+// DefaultWindow takes away the short window that NewFunction gives.
+func DefaultWindow(d *types.FunctionDeployment) {
+	d.Annotations = with(d.Annotations, "com.openfaas.rollout.observe", "")
+	delete(*d.Annotations, "com.openfaas.rollout.observe")
+}
+
 // SleepsAfter lets the function go to zero, and keeps it at one replica while it is awake.
 func SleepsAfter(idle string) Option {
 	return All(Replicas(1), Scaling("zero", "true"), Scaling("zero-duration", idle))

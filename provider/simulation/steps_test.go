@@ -54,7 +54,7 @@ type deployment struct {
 func (d deployment) body(name string) types.FunctionDeployment {
 	// The windows are short, so that a short history gets through them.
 	labels := map[string]string{
-		"com.openfaas.rollout.deadline": "8s", "com.openfaas.scale.max": "4",
+		"com.openfaas.rollout.deadline": "8s", "com.openfaas.rollout.observe": "2s", "com.openfaas.scale.max": "4",
 		"com.openfaas.scale.type": "capacity", "com.openfaas.scale.target": strconv.Itoa(perReplica), "com.openfaas.scale.target-proportion": "1",
 		"com.openfaas.scale.down.window": idleWindow.String(), "com.openfaas.scale.zero-duration": idleWindow.String(),
 	}

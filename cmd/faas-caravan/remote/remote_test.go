@@ -213,9 +213,9 @@ func TestHistoryAndUndo(t *testing.T) {
 
 func TestStatusOfEveryNamespace(t *testing.T) {
 	startGateway(t, `200 ["openfaas-fn","prod"]`, "200 ["+function(failed+`,"inFlight":4`)+"]", "200 ["+function(complete+`,"namespace":"prod","replicas":0,"availableReplicas":0`)+"]")
-	same(t, run(t.Context(), "status -A"), `NAME         AVAILABLE  REVISION  ROLLOUT   IN FLIGHT  HELD  NOTE
-resize       2/2        2         failed    4          0     exit code 3\x1b[2J
-resize.prod  0/0        2         complete  0          0     asleep
+	same(t, run(t.Context(), "status -A"), `NAME         AVAILABLE  REVISION  ROLLOUT   IN FLIGHT  HELD  ERRORS  NOTE
+resize       2/2        2         failed    4          0     0/0     exit code 3\x1b[2J
+resize.prod  0/0        2         complete  0          0     0/0     asleep
 `)
 }
 

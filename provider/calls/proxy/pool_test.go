@@ -169,7 +169,7 @@ func TestPoolKeepsItsPromises(t *testing.T) {
 					if m.pool.wait(gone, m.held[at]) == nil {
 						t.Fatal("a caller that left got a replica")
 					}
-					m.pool.depart(m.held[at], statusCallerLeft, false)
+					m.pool.depart(m.held[at], statusCallerLeft, false, false)
 					m.held = slices.Delete(m.held, at, at+1)
 				},
 				"route": func(t *rapid.T) {

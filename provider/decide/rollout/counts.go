@@ -18,7 +18,7 @@ func (s *step) moveCounts() {
 	if !s.rolling() || s.serving() == nil {
 		s.f.Replicas = s.f.InForce().Spec.Scaling.Bound(s.f.Replicas)
 	}
-	if s.mayStopAll(s.target(), s.wanted()) {
+	if !s.rolling() && s.mayStopAll(s.target(), s.wanted()) {
 		s.refresh("a lower count could stop every available replica")
 	}
 	s.makeRoom()
@@ -147,9 +147,10 @@ func (s *step) survivors(w *record.Workload, count int) int {
 	return left
 }
 
-// mayStopAll reports whether lowering the serving workload could leave calls with no replica.
+// mayStopAll reports whether lowering the target could leave calls with no replica.
 func (s *step) mayStopAll(w *record.Workload, count int) bool {
-	return !s.rolling() && 0 < count && count < w.Count && s.available(w) > 0 && s.survivors(w, count) == 0
+	return 0 < count && count < w.Count && s.available(w) > 0 && s.survivors(w, count) == 0 &&
+		(!s.rolling() || !s.othersAvailable())
 }
 
 func (s *step) mayStop(w *record.Workload, count int) []orchestrators.ReplicaID {

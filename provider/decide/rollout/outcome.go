@@ -38,8 +38,7 @@ func (s *step) completeOrFail() {
 	}
 
 	// A count that did not fit before the rollout need not fit after it.
-	asGoodAsBefore := s.Workloads[target.ID].Unplaced != nil && available >= rollout.Baseline &&
-		!slices.ContainsFunc(s.others(), func(w *record.Workload) bool { return s.available(w) > 0 })
+	asGoodAsBefore := s.Workloads[target.ID].Unplaced != nil && available >= rollout.Baseline && !s.othersAvailable()
 	if !s.f.OnTrial() && available > 0 && (available >= s.wanted() || asGoodAsBefore) {
 		s.complete(target)
 		return
@@ -67,6 +66,10 @@ func (s *step) pulling(target *record.Workload, limit time.Duration) bool {
 	return seen.Failures == 0 && slices.ContainsFunc(seen.Replicas, func(r orchestrators.Replica) bool {
 		return r.State == orchestrators.Pulling && s.Now.Sub(r.CreatedAt) < limit
 	})
+}
+
+func (s *step) othersAvailable() bool {
+	return slices.ContainsFunc(s.others(), func(w *record.Workload) bool { return s.available(w) > 0 })
 }
 
 func (s *step) othersDraining() bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -76,11 +77,15 @@ func (s *step) runTrial(target *record.Workload, revision *record.Revision) (fai
 		return failure
 	}
 	if watched := trial.Stage > 0 || !trial.Since.IsZero(); watched && seen.Failures > trial.Failures && exited(seen.LastFailure) {
-		// A first deploy keeps trying, and must then stay up for a whole window.
 		trial.Since = time.Time{}
 		return describe(*seen.LastFailure, revision, nil).Detail
 	}
 	switch {
+	case trial.Since.IsZero() && s.firstDeployFailed() && exited(seen.LastFailure):
+		// It keeps trying. Its replicas' age tells when it stays up, with no write at each restart.
+		if s.upFor(target, length) {
+			s.f.Promote(s.Now)
+		}
 	case trial.Since.IsZero():
 		if available > 0 && (!canary || available >= s.stepSize(step) || seen.Unplaced != nil) {
 			trial.Since, trial.Failures = s.Now, seen.Failures
@@ -96,6 +101,14 @@ func (s *step) runTrial(target *record.Workload, revision *record.Revision) (fai
 		s.f.Promote(s.Now)
 	}
 	return ""
+}
+
+// upFor reports whether every available replica of w, of which there must be one, has run for that long.
+func (s *step) upFor(w *record.Workload, length time.Duration) bool {
+	seen := s.Workloads[w.ID]
+	return s.available(w) > 0 && !slices.ContainsFunc(seen.Replicas, func(r orchestrators.Replica) bool {
+		return seen.Ready[r.ID] && (r.StartedAt.IsZero() || s.Now.Sub(r.StartedAt) < length)
+	})
 }
 
 func exited(fault *orchestrators.Fault) bool {

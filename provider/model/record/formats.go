@@ -81,8 +81,12 @@ func walkFields(v reflect.Value, yield func(addedField) bool) bool {
 			if !field.IsExported() || value.IsZero() {
 				continue
 			}
-			format, _ := strconv.Atoi(field.Tag.Get("format"))
-			if format > 0 && !yield(addedField{field.Name, format, value}) || !walkFields(value, yield) {
+			if tag, added := field.Tag.Lookup("format"); added {
+				if format, _ := strconv.Atoi(tag); !yield(addedField{field.Name, format, value}) {
+					return false
+				}
+			}
+			if !walkFields(value, yield) {
 				return false
 			}
 		}
