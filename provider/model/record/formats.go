@@ -55,6 +55,7 @@ func ClearNewer[T Value](v *T, format int) {
 }
 
 // addedField is a field that came after format 1, as its tag says: `format:"2"`.
+// So is an older field with a value that came later, as its type says.
 type addedField struct {
 	name   string
 	format int
@@ -81,10 +82,8 @@ func walkFields(v reflect.Value, yield func(addedField) bool) bool {
 			if !field.IsExported() || value.IsZero() {
 				continue
 			}
-			if tag, added := field.Tag.Lookup("format"); added {
-				if format, _ := strconv.Atoi(tag); !yield(addedField{field.Name, format, value}) {
-					return false
-				}
+			if format := formatOfField(field, value); format > 1 && !yield(addedField{field.Name, format, value}) {
+				return false
 			}
 			if !walkFields(value, yield) {
 				return false
@@ -92,4 +91,15 @@ func walkFields(v reflect.Value, yield func(addedField) bool) bool {
 		}
 	}
 	return true
+}
+
+func formatOfField(field reflect.StructField, value reflect.Value) int {
+	if tag, added := field.Tag.Lookup("format"); added {
+		format, _ := strconv.Atoi(tag)
+		return format
+	}
+	if versioned, ok := reflect.TypeAssert[interface{ RecordFormat() int }](value); ok {
+		return versioned.RecordFormat()
+	}
+	return 1
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 func fixture(format int, kind string) []byte {
@@ -103,6 +104,16 @@ func TestOnlyANewerFieldRaisesTheFormat(t *testing.T) {
 	ClearNewer(f, 1)
 	if diff := cmp.Diff(contents(fixture(1, "function")), contents(must.Value(Encode(f)))); diff != "" {
 		t.Errorf("without its newer fields, it differs from format 1:\n%s", diff)
+	}
+}
+
+func TestAMetricThatFormat1LacksRaisesTheFormat(t *testing.T) {
+	for metric, want := range map[spec.Metric]byte{spec.Capacity: '1', spec.Queue: '2'} {
+		f := must.Value(Decode[Function](fixture(1, "function")))
+		f.Revisions[1].Spec.Scaling.Metric = metric
+		if stored := must.Value(Encode(f)); stored[0] != want {
+			t.Errorf("%s is stored as format %c", metric, stored[0])
+		}
 	}
 }
 

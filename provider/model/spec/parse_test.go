@@ -49,7 +49,7 @@ func TestSettingsMeanTheSameAsLabelsAndAnnotations(t *testing.T) {
 		want  func(*Spec)
 	}{
 		"none":            {nil, func(*Spec) {}},
-		"others' keys":    {pairs{"topic": "a", "com.openfaas.retry.attempts": "3", "com.openfaas.queue": "q", "com.openfaas.git-sha": "1", "com.openfaas.profile": "p", scaleKeys + "factor": "20"}, func(*Spec) {}},
+		"others' keys":    {pairs{"topic": "a", "com.openfaas.queue": "q", "com.openfaas.git-sha": "1", "com.openfaas.profile": "p", scaleKeys + "factor": "20"}, func(*Spec) {}},
 		"min raises max":  {pairs{scaleKeys + "min": "30"}, func(s *Spec) { s.Scaling.Min, s.Scaling.Max = 30, 30 }},
 		"min 0 sleeps":    {pairs{scaleKeys + "min": "0"}, func(s *Spec) { s.Scaling.SleepAfter = 15 * time.Minute }},
 		"zero":            {pairs{scaleKeys + "zero": "True", scaleKeys + "zero-duration": "2 min"}, func(s *Spec) { s.Scaling.SleepAfter = 2 * time.Minute }},
@@ -63,6 +63,7 @@ func TestSettingsMeanTheSameAsLabelsAndAnnotations(t *testing.T) {
 			pairs{rolloutKeys + "strategy": "Rolling", rolloutKeys + "surge": "2", rolloutKeys + "deadline": "90"},
 			func(s *Spec) { s.Rollout = Rollout{Strategy: Rolling, Surge: 2, Deadline: 90 * time.Second} },
 		},
+		"queue":       {pairs{scaleKeys + "type": "Queue"}, func(s *Spec) { s.Scaling.Metric = Queue }},
 		"surge share": {pairs{rolloutKeys + "surge": "25%"}, func(s *Spec) { s.Rollout.SurgePercent = 25 }},
 		"health path is the ready path": {
 			pairs{healthKeys + "path": "healthz", healthKeys + "initialDelay": "30s"},
@@ -201,6 +202,7 @@ func encode[T any](t rapid.TB, value T) []byte {
 func knownKeys() []string {
 	s := newSettings(Sent{})
 	_ = s.readAll(&Spec{})
+	readRetry(s)
 	return s.known
 }
 

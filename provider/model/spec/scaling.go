@@ -35,7 +35,7 @@ func readScaling(s *settings) Scaling {
 	read(s, &proportion, parseProportion, scaleKeys+"target-proportion")
 	scaling.Target = target * proportion
 
-	read(s, &scaling.Metric, oneOf(RPS, Capacity), scaleKeys+"type")
+	read(s, &scaling.Metric, oneOf(RPS, Capacity, Queue), scaleKeys+"type")
 	read(s, &scaling.DownWindow, durationWithin(0, time.Hour), scaleKeys+"down.window")
 	return scaling
 }

@@ -45,6 +45,18 @@ func (s *settings) add(kind string, pairs map[string]string) {
 	}
 }
 
+// family moves the keys with that prefix to settings of their own.
+func (s *settings) family(prefix string) *settings {
+	family := &settings{given: map[string][]setting{}}
+	for key, given := range s.given {
+		if strings.HasPrefix(key, prefix) {
+			family.given[key] = given
+			delete(s.given, key)
+		}
+	}
+	return family
+}
+
 func (s *settings) fail(format string, args ...any) {
 	s.err = cmp.Or(s.err, orchestrators.Invalid(format, args...))
 }
@@ -75,6 +87,7 @@ func (s *settings) readAll(spec *Spec) error {
 	spec.Probes = readProbes(s)
 	spec.Scaling = readScaling(s)
 	spec.Rollout = readRollout(s)
+	spec.AsyncGiven = readAsync(s)
 	// A misspelt key comes first, since it may be what made the others disagree.
 	return cmp.Or(s.misspelt(), s.err)
 }

@@ -44,6 +44,8 @@ type Spec struct {
 	Probes      Probes                     `json:"probes"`
 	Scaling     Scaling                    `json:"scaling"`
 	Rollout     Rollout                    `json:"rollout"`
+	// AsyncGiven is nil where Async has only defaults. It is read from Sent, not stored.
+	AsyncGiven *Async `json:"-"`
 }
 
 // Sent is the user's own text, which status echoes byte for byte.
@@ -84,7 +86,17 @@ const (
 	RPS Metric = "rps"
 	// Capacity is calls in flight or held.
 	Capacity Metric = "capacity"
+	// Queue is async calls that wait or run.
+	Queue Metric = "queue"
 )
+
+// RecordFormat is the oldest format of a function's record whose readers know the metric.
+func (m Metric) RecordFormat() int {
+	if m == Queue {
+		return 2
+	}
+	return 1
+}
 
 // Scaling bounds and drives the count.
 type Scaling struct {
@@ -119,9 +131,11 @@ func (s *Spec) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, (*stored)(s)); err != nil {
 		return err
 	}
+	given := newSettings(s.Sent)
 	if s.Scaling.Min == s.Scaling.Max {
-		s.Scaling.ManualMax = readScaling(newSettings(s.Sent)).ManualMax
+		s.Scaling.ManualMax = readScaling(given).ManualMax
 	}
+	s.AsyncGiven = readAsync(given)
 	return nil
 }
 
