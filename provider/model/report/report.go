@@ -36,6 +36,8 @@ type Progress struct {
 	ImageNote   string `json:"imageNote,omitempty"`
 	InFlight    int    `json:"inFlight"`
 	Held        int    `json:"held"`
+	// Async is absent while the function has no async call that is unfinished or kept as failed.
+	Async Backlog `json:"async,omitzero"`
 	// RecentCalls is oldest revision first.
 	RecentCalls []RevisionCalls `json:"recentCalls,omitempty"`
 }
