@@ -29,7 +29,7 @@ func BenchmarkRollingReplace(b *testing.B) {
 
 		load := fn.StartLoad(b, harness.LoadOptions{Callers: 2})
 		exits, updated := moments(b, fn, "die"), time.Now()
-		fn.Update(b, harness.Version(fmt.Sprint(round)))
+		fn.Update(b, harness.Version(fmt.Sprint(round)), harness.Rollout("observe", "0"))
 		ours = append(ours, exits.await(b, 4).Sub(updated))
 		slowest = append(slowest, load.Stop().WantNoFailure(b).Worst)
 		time.Sleep(2 * cleanupTime)

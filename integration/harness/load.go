@@ -42,9 +42,9 @@ type LoadResult struct {
 	Calls, Failed int
 	// FirstFailures describes the first few calls that got no 200.
 	FirstFailures []string
-	// LastFailedAt is when the last call that failed was sent.
-	LastFailedAt time.Time
-	Worst        time.Duration
+	// FirstFailedAt and LastFailedAt are when the first and the last call that failed were sent.
+	FirstFailedAt, LastFailedAt time.Time
+	Worst                       time.Duration
 	// ByVersion and ByReplica count the calls that succeeded.
 	ByVersion, ByReplica map[string]int
 }
@@ -83,6 +83,7 @@ func (l *Load) record(start time.Time, answer Reply, err error) {
 		l.result.ByReplica[answer.Header.Get(reply.ReplicaHeader)]++
 		return
 	}
+	l.result.FirstFailedAt = cmp.Or(l.result.FirstFailedAt, start)
 	if start.After(l.result.LastFailedAt) {
 		l.result.LastFailedAt = start
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/testfunction/reply"
@@ -13,7 +14,10 @@ import (
 
 // function is the user's handler: it counts calls and hands them to a route.
 type function struct {
-	version string
+	version      string
+	failPercent  int
+	breakReplies bool
+	spoiled      atomic.Bool
 
 	mu         sync.Mutex
 	info       reply.Info

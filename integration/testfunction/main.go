@@ -25,6 +25,9 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	if config.exitAfter > 0 {
+		time.AfterFunc(config.exitAfter, func() { os.Exit(4) })
+	}
 	if config.exitCode != 0 {
 		log.Printf("exiting with code %d as asked", config.exitCode)
 		os.Exit(config.exitCode)
@@ -39,7 +42,7 @@ func serve(config settings) error {
 	if !config.exitOnSigterm {
 		signal.Notify(terminated, syscall.SIGTERM)
 	}
-	fn := &function{version: config.version}
+	fn := &function{version: config.version, failPercent: config.failPercent, breakReplies: config.breakReplies}
 	fn.allocate(config.allocateMB)
 	time.Sleep(config.listenDelay)
 

@@ -3,9 +3,11 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"strconv"
@@ -24,6 +26,8 @@ var routes = map[string]func(*call) error{
 	"echo":      echo,      // reply.Echo, with ?status=N and each ?header=Name:value
 	"stream":    stream,    // the request body, sent back as it arrives
 	"sleep":     sleep,     // ?for=2s, then reply.Info
+	"flaky":     flaky,     // sleep, unless fail_percent or spoil has it fail at once
+	"spoil":     spoil,     // this replica fails /flaky from now on, but passes its checks
 	"bytes":     sendBytes, // ?n=1024 bytes, with a length or ?chunked=true
 	"events":    events,    // ?n=3 server-sent events, ?every=100ms
 	"websocket": webSocket, // every message sent back
@@ -106,6 +110,22 @@ func sleep(c *call) error {
 		return err
 	}
 	return info(c)
+}
+
+func spoil(c *call) error {
+	c.spoiled.Store(true)
+	return info(c)
+}
+
+func flaky(c *call) error {
+	switch {
+	case !c.spoiled.Load() && rand.IntN(100) >= c.failPercent:
+		return sleep(c)
+	case c.breakReplies:
+		_, _ = io.WriteString(c, "the start of a reply")
+		panic(http.ErrAbortHandler)
+	}
+	return errors.New("failing as asked")
 }
 
 var filler = bytes.Repeat([]byte(strings.Repeat("x", 127)+"\n"), 256)

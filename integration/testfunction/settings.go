@@ -25,6 +25,9 @@ type settings struct {
 	childDelay    time.Duration // child_delay: in HTTP mode, how late the child listens
 	childLoopback bool          // child_loopback=true: the child listens on 127.0.0.1 only
 	exitCode      int           // exit_code, or what the file exit_code_file holds: exit with it at start
+	exitAfter     time.Duration // exit_after: exit with code 4 this long after the start
+	failPercent   int           // fail_percent, or fail_percent_file: the share of calls to /flaky that get 500
+	breakReplies  bool          // break_replies=true: those get a reply that breaks off instead
 	exitOnSigterm bool          // exit_on_sigterm=true: no linger and no drain
 	allocateMB    int           // allocate_mb: memory to fill at start
 	neverReady    bool          // never_ready=true: listen, but fail every check
@@ -42,16 +45,13 @@ func readSettings() (settings, error) {
 		listenDelay:   env.duration("listen_delay", 0),
 		childDelay:    env.duration("child_delay", 0),
 		childLoopback: env.get("child_loopback") == "true",
-		exitCode:      env.number("exit_code", 0),
+		exitCode:      env.numberOrFile("exit_code"),
+		exitAfter:     env.duration("exit_after", 0),
+		failPercent:   env.numberOrFile("fail_percent"),
+		breakReplies:  env.get("break_replies") == "true",
 		exitOnSigterm: env.get("exit_on_sigterm") == "true",
 		allocateMB:    env.number("allocate_mb", 0),
 		neverReady:    env.get("never_ready") == "true",
-	}
-	if path := env.get("exit_code_file"); path != "" {
-		content, readErr := os.ReadFile(path)
-		code, err := strconv.Atoi(string(content))
-		env.note("exit_code_file", errors.Join(readErr, err))
-		config.exitCode = code
 	}
 	if env.get("mode") == "http" {
 		upstream, err := url.Parse(cmp.Or(env.get("http_upstream_url"), env.get("upstream_url")))
@@ -75,6 +75,18 @@ func (v *values) number(name string, fallback int) int {
 	}
 	number, err := strconv.Atoi(v.get(name))
 	v.note(name, err)
+	return number
+}
+
+// numberOrFile prefers what the file that NAME_file names holds.
+func (v *values) numberOrFile(name string) int {
+	path := v.get(name + "_file")
+	if path == "" {
+		return v.number(name, 0)
+	}
+	content, readErr := os.ReadFile(path)
+	number, err := strconv.Atoi(string(content))
+	v.note(name+"_file", errors.Join(readErr, err))
 	return number
 }
 
