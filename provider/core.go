@@ -35,20 +35,20 @@ type core struct {
 	peerHandler http.Handler
 }
 
-// reach is how a core finds replicas and other providers, and is found.
-type reach struct {
+// links is how a core finds replicas and other providers, and is found.
+type links struct {
 	dial     probe.Dial
 	peers    http.RoundTripper
 	peerAddr netip.AddrPort
 }
 
 // newCore reads nothing and starts nothing.
-func newCore(config Config, cluster orchestrators.Cluster, reach reach) *core {
+func newCore(config Config, cluster orchestrators.Cluster, links links) *core {
 	c, id := new(core), rand.Text()[:12]
 	driver, logger, callLimit := config.Driver, config.Logger, config.Server.WriteTimeout
 
 	c.store = store.New(driver, id, logger)
-	c.peers = peers.New(peers.Config{ID: id, Table: c.store.Providers, Addr: reach.peerAddr, Transport: reach.peers, Logger: logger})
+	c.peers = peers.New(peers.Config{ID: id, Store: c.store, Addr: links.peerAddr, Transport: links.peers, Logger: logger})
 	source := &inputs.Source{Secrets: c.store.Secrets, Logins: config.Images, NodesOwnLogins: config.NodesOwnLogins, Peers: c.peers}
 	c.proxy = proxy.New(proxy.Config{
 		Timeout: callLimit, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit, Network: config.Network, Logger: logger,
@@ -57,7 +57,7 @@ func newCore(config Config, cluster orchestrators.Cluster, reach reach) *core {
 			return err
 		},
 	})
-	c.tracker = track.New(track.Config{Driver: driver, Cluster: cluster, Store: c.store, Proxy: c.proxy, Dial: reach.dial, Logger: logger})
+	c.tracker = track.New(track.Config{Driver: driver, Cluster: cluster, Store: c.store, Proxy: c.proxy, Dial: links.dial, Logger: logger})
 	c.sweeper = sweep.New(driver, c.store, logger)
 	c.reconciler = reconcile.New(reconcile.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper,

@@ -102,7 +102,7 @@ func (p *Provider) Run(ctx context.Context) error {
 		}
 	}()
 
-	side, err := p.listenBeside()
+	side, err := p.listenOnMetricsPort()
 	if err != nil {
 		return err
 	}

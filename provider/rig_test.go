@@ -124,7 +124,7 @@ func (r *rig) startProvider() *running {
 	p.core = newCore(Config{
 		Driver: countingDriver{p.driver, &r.creates}, Images: r.images, Server: server.Config{WriteTimeout: 5 * time.Minute}, HoldTimeout: time.Minute, HoldLimit: 1000,
 		Metrics: metrics.New(), Logger: logger,
-	}, cluster, reach{dial: r.cluster.Dial, peers: r, peerAddr: addr})
+	}, cluster, links{dial: r.cluster.Dial, peers: r, peerAddr: addr})
 	p.Manager = p.manager
 	r.must(p.load(r.Context()))
 	ctx, cancel := context.WithCancel(context.Background())
@@ -167,12 +167,15 @@ func (d countingDriver) CreateWorkload(ctx context.Context, spec orchestrators.W
 	return d.Driver.CreateWorkload(ctx, spec, count)
 }
 
-type fakeImages struct{ login *orchestrators.RegistryLogin }
+type fakeImages struct {
+	login     *orchestrators.RegistryLogin
+	platforms []orchestrators.Platform
+}
 
 // Resolve pins every image but those tagged :local.
-func (fakeImages) Resolve(_ context.Context, image string) (spec.Image, error) {
+func (i fakeImages) Resolve(_ context.Context, image string) (spec.Image, error) {
 	name, local := strings.CutSuffix(image, ":local")
-	return spec.Image{Reference: name, Pinned: !local}, nil
+	return spec.Image{Reference: name, Pinned: !local, Platforms: i.platforms}, nil
 }
 
 func (i fakeImages) Login(string) (*orchestrators.RegistryLogin, error) { return i.login, nil }

@@ -1,15 +1,19 @@
 package provider
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/orchestrators/memory"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 func TestMissingLoginHoldsARotationBackUntilItReturns(t *testing.T) {
@@ -62,6 +66,10 @@ func TestFactorZeroTurnsOffOnlyAutoscaling(t *testing.T) {
 		}
 		if err := p.Scale(r.Context(), fn, 5); !errors.Is(err, orchestrators.ErrInvalid) || !strings.Contains(err.Error(), "maximum of 4") {
 			r.Errorf("above the maximum: %v", err)
+		}
+		r.must(p.Update(r.Context(), fn, r.function("one", "scale.factor=0", "scale.min=2")))
+		if status := r.awaitRollout(p, report.Complete); status.Replicas != 2 {
+			r.Errorf("with a new minimum of 2 the count is %d", status.Replicas)
 		}
 	})
 }
@@ -144,4 +152,52 @@ func TestWorkloadThatThePlatformRefusesIsTriedWithABackOff(t *testing.T) {
 			r.Errorf("it was tried %d times in a minute, and the rollout is %+v", creates, r.status(p).Rollout)
 		}
 	})
+}
+
+func TestDeployIsLeftToAProviderThatHasItsLogin(t *testing.T) {
+	inRig(t, 1, func(r *rig) {
+		login := &orchestrators.RegistryLogin{Password: "secret"}
+		r.images = fakeImages{login: login}
+		slow := r.startProvider()
+		r.images = fakeImages{}
+		r.startProvider()
+		slow.driver.SetFaults(memory.Faults{Lag: 300 * time.Millisecond})
+		for i, write := range []func(context.Context, spec.ID, *spec.Spec) error{slow.Deploy, slow.Update, slow.Update} {
+			r.must(write(r.Context(), fn, r.function("one", fmt.Sprint("scale.max=", i+1))))
+			r.awaitRollout(slow, report.Complete)
+			if got := r.platform.Spec(r.workloads()[0].ID).Login; got != login {
+				r.Fatalf("revision %d runs with the login %v", i+1, got)
+			}
+		}
+	})
+}
+
+func TestUndoPassesOverARevisionOfTheSameCode(t *testing.T) {
+	inRig(t, 1, func(r *rig) {
+		p := r.deployed("one")
+		for _, update := range []struct {
+			image string
+			state report.RolloutState
+		}{{"two", report.Complete}, {"crashes", report.Failed}, {"two", report.Complete}} {
+			r.must(p.Update(r.Context(), fn, r.function(update.image)))
+			r.awaitRollout(p, update.state)
+		}
+		if restored, err := p.Undo(r.Context(), fn, 0); restored != 1 {
+			r.Errorf("restored revision %d (error: %v)", restored, err)
+		}
+	})
+}
+
+func TestRedeployTakesUpPlatformsOnlyIfTheyMatter(t *testing.T) {
+	for arch, revision := range map[string]int{"amd64": 1, "arm64": 2} {
+		inRig(t, 1, func(r *rig) {
+			r.deployed("one").kill()
+			r.images.platforms = []orchestrators.Platform{{OS: "linux", Arch: arch}}
+			p := r.startProvider()
+			r.must(p.Update(r.Context(), fn, r.function("one")))
+			if got := r.status(p).Revision; got != revision {
+				r.Errorf("with an image for %s, the newest revision is %d", arch, got)
+			}
+		})
+	}
 }

@@ -17,9 +17,9 @@ const (
 	sideConnections = 1024
 )
 
-// listenBeside serves metrics_port, which unlike the main port is this
+// listenOnMetricsPort serves metrics_port, which unlike the main port is this
 // process's own and stays open until its last call has ended.
-func (p *Provider) listenBeside() (io.Closer, error) {
+func (p *Provider) listenOnMetricsPort() (io.Closer, error) {
 	listener, err := p.config.Network.Listen(p.config.MetricsPort, false)
 	if err != nil {
 		return nil, fmt.Errorf("metrics_port: %w: choose a free port", err)

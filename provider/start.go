@@ -39,7 +39,7 @@ func (p *Provider) connect(ctx context.Context) (*core, orchestrators.Cluster, e
 	dial := func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 		return p.config.Network.Dial(ctx, addr)
 	}
-	c := newCore(p.config, cluster, reach{
+	c := newCore(p.config, cluster, links{
 		dial: dial, peerAddr: netip.AddrPortFrom(address, uint16(p.config.MetricsPort)),
 		peers: &http.Transport{
 			IdleConnTimeout: sideIdleTimeout / 2,

@@ -208,7 +208,7 @@ func (c *Cluster) place(w *workload) (string, *orchestrators.Fault) {
 
 func (c *Cluster) room(spec orchestrators.WorkloadSpec) (names []string, rooms []orchestrators.NodeRoom) {
 	for _, node := range c.config.Nodes {
-		if slices.ContainsFunc(spec.Constraints, node.breaks) {
+		if slices.ContainsFunc(spec.Constraints, node.breaks) || len(spec.Platforms) > 0 && !slices.Contains(spec.Platforms, orchestrators.Platform{OS: "linux", Arch: "amd64"}) {
 			continue
 		}
 		room := orchestrators.EmptyRoom(amountOf(node.Size), amountOf(spec.Requests), node.Down)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"strings"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -43,9 +44,9 @@ func (m *Manager) Update(ctx context.Context, id spec.ID, s *spec.Spec) error {
 		if !current.Live() {
 			return nil, noFunction(id)
 		}
-		// A registry that describes the image without a login shows that none is needed any more.
+		// A registry that gives the image's digest without a login shows that none is needed any more.
 		lostLogin := m.lostLogin(current, &revision)
-		if lostLogin != nil && len(revision.Image.Platforms) == 0 {
+		if lostLogin != nil && (!revision.Image.Pinned || strings.Contains(s.Image, "@")) {
 			return nil, lostLogin
 		}
 		if revision.SameCode(current.Newest()) && current.Failure() == "" && lostLogin == nil {
@@ -65,7 +66,7 @@ func (m *Manager) Undo(ctx context.Context, id spec.ID, to int) (restored int, e
 			}
 			restored = earlier.Number
 			revision := record.Revision{Spec: earlier.Spec, Image: earlier.Image, UndoOf: earlier.Number}
-			if err := cmp.Or(m.lostLogin(current, &revision), m.vet(ctx, id, &revision)); err != nil {
+			if err := cmp.Or(m.lostLogin(current, &revision), m.validate(ctx, id, &revision)); err != nil {
 				return nil, err
 			}
 			return accept(current.Clone(), revision)
@@ -110,7 +111,7 @@ func (m *Manager) deploy(ctx context.Context, id spec.ID, s *spec.Spec, add func
 	}
 	revision := record.Revision{Spec: s, Image: image}
 	return m.addReferences(ctx, func(ctx context.Context) error {
-		if err := m.vet(ctx, id, &revision); err != nil {
+		if err := m.validate(ctx, id, &revision); err != nil {
 			return err
 		}
 		return m.change(ctx, id, func(current *record.Function) (*record.Function, error) { return add(current, revision) })

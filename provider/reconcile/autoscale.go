@@ -32,8 +32,9 @@ func (l *loop) autoscale(snapshot track.Snapshot, load scaling.Load) *record.Fun
 	if !f.Live() {
 		return f
 	}
-	others := l.Peers.Share(l.function.Owner)
-	l.function.ShareWith(others.Senders)
+	all := l.Peers.Share(l.function.Owner)
+	l.function.ShareWith(all.Senders)
+	all.Count(load)
 
 	// Whoever raised the count may be waiting to call until a replica is available.
 	starting := len(snapshot.Available) == 0 && now.Sub(f.ScaledAt) < l.HoldTimeout
@@ -42,7 +43,7 @@ func (l *loop) autoscale(snapshot track.Snapshot, load scaling.Load) *record.Fun
 	revision := f.InForce()
 	count := l.scaler.Decide(now, scaling.State{
 		Policy: revision.Spec.Scaling, MaxInflight: revision.Watchdog().MaxInflight, Replicas: f.Replicas, ScaledAt: f.ScaledAt,
-		Load: load.Plus(others.Load), Held: demand, Uncertain: others.Partial || starting,
+		Load: all.Load, Senders: all.Senders, Busiest: all.Busiest, Held: demand, Uncertain: all.Partial || starting,
 	})
 	if count == f.Replicas {
 		return f

@@ -79,13 +79,10 @@ func (l *loop) pass(ctx context.Context) (time.Duration, error) {
 	defer cancel()
 
 	snapshot, err := l.freshSnapshot(ctx)
-	if snapshot.RecordErr != nil {
-		return pace.Forever, nil
-	}
-	// Other providers hear of the load in an outage too.
+	// Other providers hear of the load for as long as calls are routed, also in an outage.
 	load := l.measureLoad(snapshot)
-	if err != nil {
-		return 0, err
+	if err != nil || snapshot.RecordErr != nil {
+		return pace.UntilNext(scaling.Interval), err
 	}
 	// Replicas that have not been probed would be taken for dead.
 	if l.probed = l.probed || snapshot.Probed(); !l.probed {

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -32,6 +33,9 @@ func (l *loop) world(ctx context.Context, snapshot track.Snapshot) (rollout.Worl
 		ConnectedSince: l.Tracker.ConnectedSince(), Youngest: l.Peers.Youngest(), Workloads: snapshot.Observed, MayStop: l.Driver.MayStop,
 		Inputs: l.inputs(f), Drained: l.drained(ctx, snapshot), Refused: l.refused, HoldTimeout: l.HoldTimeout, CallLimit: l.CallLimit,
 	}
+	if l.loginErr != nil && f.Target == "" {
+		return world, l.loginErr
+	}
 	if rollout.NeedsRoom(f, snapshot.Observed) {
 		var err error
 		if world.RoomKnown, err = l.measureRoom(ctx, snapshot); err != nil {
@@ -60,10 +64,13 @@ func (l *loop) world(ctx context.Context, snapshot track.Snapshot) (rollout.Worl
 func (l *loop) inputs(f *record.Function) map[int]record.Inputs {
 	byRevision := map[int]record.Inputs{}
 	l.loginErr = nil
-	for _, revision := range rollout.NeedsInputs(f) {
-		var err error
-		if byRevision[revision.Number], err = l.Inputs.For(f, revision); err != nil {
-			l.loginErr = err
+	if !f.Live() {
+		return nil
+	}
+	for _, revision := range f.CurrentRevisions() {
+		found, err := l.Inputs.For(f, revision)
+		if l.loginErr = cmp.Or(l.loginErr, err); err == nil || revision.Number <= f.Observed {
+			byRevision[revision.Number] = found
 		}
 	}
 	return byRevision

@@ -36,6 +36,9 @@ func (s *Source) For(f *record.Function, revision *record.Revision) (record.Inpu
 		return w.Revision == revision.Number && (w.ID == f.Target || w.ID == f.Serving && f.Workload(f.Target).Revision != w.Revision)
 	})
 	if i < 0 {
+		if err == nil && revision.HasLogin {
+			err = s.RequireLogin(revision)
+		}
 		return inputs, err
 	}
 	current := f.Workloads[i].Inputs
@@ -57,7 +60,7 @@ func (s *Source) RequireLogin(revision *record.Revision) error {
 	login, err := s.Logins.Login(revision.Spec.Image)
 	if err == nil && login == nil && !s.NodesOwnLogins {
 		return orchestrators.Errorf(orchestrators.ErrUnavailable,
-			"this provider has no login for %s, which was deployed with one: put it back in DOCKER_CONFIG", revision.Spec.Image)
+			"this provider has no login for %s, which was deployed with one: put it back in DOCKER_CONFIG, or remove the function and deploy it anew", revision.Spec.Image)
 	}
 	return err
 }

@@ -28,7 +28,7 @@ func (p *Peers) Undrained(ctx context.Context, f *record.Function, version orche
 	if err := p.Reread(ctx); err != nil {
 		return nil, err
 	}
-	if p.incomplete() {
+	if p.config.Store.MembersInDoubt() {
 		return nil, errors.New("a running provider may be missing from the providers' record")
 	}
 	query := url.Values{"owner": {string(record.Owner(f.ID))}, "version": {fmt.Sprint(version)}}

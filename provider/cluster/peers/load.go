@@ -25,8 +25,8 @@ type Load struct {
 	Outcomes
 }
 
-// report is what another provider last said of its load.
-type report struct {
+// lastReport is what another provider last said of its load.
+type lastReport struct {
 	at    time.Time
 	loads Loads
 	// listedAt is when it was last a member, and silentSince when it stopped answering at all.
@@ -40,13 +40,23 @@ type Share struct {
 	Outcomes []Outcomes
 	// Senders counts those that have sent it a call just now.
 	Senders int
+	// Busiest is the highest concurrency at any of them.
+	Busiest float64
 	// Partial says that some load is unknown: a provider is silent, or has just left with its figures.
 	Partial bool
 }
 
+// Count adds one provider's load.
+func (s *Share) Count(load scaling.Load) {
+	s.Load, s.Busiest = s.Load.Plus(load), max(s.Busiest, load.Concurrency)
+	if load.Idle < reportLife {
+		s.Senders++
+	}
+}
+
 // Share returns the other providers' load on a function.
 func (p *Peers) Share(owner orchestrators.Owner) Share {
-	share := Share{Load: scaling.Load{Idle: pace.Forever}, Partial: p.incomplete()}
+	share := Share{Load: scaling.Load{Idle: pace.Forever}, Partial: p.config.Store.MembersInDoubt()}
 	others := p.others()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -55,10 +65,8 @@ func (p *Peers) Share(owner orchestrators.Owner) Share {
 		if time.Since(report.at) > reportLife {
 			share.Partial = true
 		} else if load, ok := report.loads[owner]; ok {
-			share.Load, share.Outcomes = share.Load.Plus(load.Load), append(share.Outcomes, load.Outcomes)
-			if load.Idle < reportLife {
-				share.Senders++
-			}
+			share.Outcomes = append(share.Outcomes, load.Outcomes)
+			share.Count(load.Load)
 		}
 	}
 	for id := range p.reports {
@@ -94,7 +102,7 @@ func (p *Peers) noteReport(member record.Member, loads Loads, err error) {
 	r, now := p.reports[member.ID], time.Now()
 	switch {
 	case err == nil:
-		r = report{at: now, loads: loads}
+		r = lastReport{at: now, loads: loads}
 	case errors.Is(err, errStarting):
 		r.silentSince = time.Time{}
 	case r.silentSince.IsZero():

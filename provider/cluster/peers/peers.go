@@ -31,7 +31,7 @@ const (
 type Config struct {
 	// ID is this provider's among the members.
 	ID    string
-	Table *store.Table[record.Providers]
+	Store *store.Store
 	// Addr is where the other providers reach this one's Handler.
 	Addr      netip.AddrPort
 	Transport http.RoundTripper
@@ -46,14 +46,12 @@ type Peers struct {
 	mu sync.Mutex
 	// lastGood is the providers' record as last opened. It stands in for one that is damaged or deleted.
 	lastGood *record.Providers
-	// incompleteUntil is when every running provider will have put itself back in a record that was lost.
-	incompleteUntil time.Time
-	reports         map[string]report
+	reports  map[string]lastReport
 }
 
 // New returns a provider that has not joined.
 func New(config Config) *Peers {
-	return &Peers{config: config, changed: config.Table.Subscribe(), reports: map[string]report{}}
+	return &Peers{config: config, changed: config.Store.Providers.Subscribe(), reports: map[string]lastReport{}}
 }
 
 // Join must succeed before the provider reads a function's record and routes
@@ -64,7 +62,7 @@ func (p *Peers) Join(ctx context.Context) error {
 
 // Leave tells the others not to wait for this provider, which must have no call left.
 func (p *Peers) Leave(ctx context.Context) error {
-	return p.config.Table.Update(ctx, store.MembersName, func(current *record.Providers) (*record.Providers, error) {
+	return p.config.Store.Providers.Update(ctx, store.MembersName, func(current *record.Providers) (*record.Providers, error) {
 		if current == nil {
 			return nil, nil
 		}
@@ -77,7 +75,7 @@ func (p *Peers) Leave(ctx context.Context) error {
 }
 
 // Alone reports whether no other provider is running.
-func (p *Peers) Alone() bool { return len(p.others()) == 0 && !p.incomplete() }
+func (p *Peers) Alone() bool { return len(p.others()) == 0 && !p.config.Store.MembersInDoubt() }
 
 // Youngest reports whether this provider joined last. Where settings differ, as in an upgrade, its own count.
 func (p *Peers) Youngest() bool {
@@ -87,7 +85,7 @@ func (p *Peers) Youngest() bool {
 
 // Reread catches up with who has joined and left.
 func (p *Peers) Reread(ctx context.Context) error {
-	e, err := p.config.Table.Read(ctx, store.MembersName)
+	e, err := p.config.Store.Providers.Read(ctx, store.MembersName)
 	return errors.Join(err, e.Err)
 }
 
@@ -99,7 +97,7 @@ func (p *Peers) Run(ctx context.Context) {
 
 	leases := map[record.Member]int{}
 	for ctx.Err() == nil {
-		current := p.config.Table.Cached(store.MembersName).Value
+		current := p.config.Store.Providers.Cached(store.MembersName).Value
 		if current != nil && len(current.Members) == 1 && p.isSelf(current.Members[0]) && current.Members[0].Reads == record.Readable {
 			p.changed.Added.Wait(ctx, pace.Forever)
 			continue
@@ -133,7 +131,7 @@ func (p *Peers) beat(ctx context.Context, leases map[record.Member]int) {
 // renew stores this provider's entry, and drops the members that are gone.
 func (p *Peers) renew(ctx context.Context, gone func(record.Member) bool) error {
 	var dropped []record.Member
-	err := p.config.Table.Update(ctx, store.MembersName, func(current *record.Providers) (*record.Providers, error) {
+	err := p.config.Store.Providers.Update(ctx, store.MembersName, func(current *record.Providers) (*record.Providers, error) {
 		if current == nil {
 			current = p.replacement()
 		}
@@ -149,10 +147,7 @@ func (p *Peers) renew(ctx context.Context, gone func(record.Member) bool) error 
 			}
 			next.Members = append(next.Members, member)
 		}
-		if !slices.ContainsFunc(next.Members, p.isSelf) {
-			next.Members = append(next.Members, record.Member{ID: p.config.ID, Addr: p.config.Addr, Reads: record.Readable})
-		}
-		return next, nil
+		return p.withSelf(next), nil
 	})
 	if errors.Is(err, record.ErrDamaged) {
 		return p.repair(ctx)
@@ -169,22 +164,23 @@ func (p *Peers) renew(ctx context.Context, gone func(record.Member) bool) error 
 
 // repair writes over a damaged providers' record. All that it held, the running providers know.
 func (p *Peers) repair(ctx context.Context) error {
-	damaged := p.config.Table.Cached(store.MembersName)
+	damaged := p.config.Store.Providers.Cached(store.MembersName)
 	if !errors.Is(damaged.Err, record.ErrDamaged) {
 		return orchestrators.Errorf(orchestrators.ErrConflict, "the providers' record changed meanwhile")
 	}
-	p.mu.Lock()
-	p.incompleteUntil = time.Now().Add(leaseBeats * beatInterval)
-	p.mu.Unlock()
-	next := p.replacement()
-	if !slices.ContainsFunc(next.Members, p.isSelf) {
-		next.Members = append(next.Members, record.Member{ID: p.config.ID, Addr: p.config.Addr, Reads: record.Readable})
-	}
-	if err := p.config.Table.Swap(ctx, store.MembersName, damaged.Version, next); err != nil {
+	p.config.Store.DoubtMembers(leaseBeats * beatInterval)
+	if err := p.config.Store.Providers.Swap(ctx, store.MembersName, damaged.Version, p.withSelf(p.replacement())); err != nil {
 		return err
 	}
 	p.config.Logger.Warn("wrote the providers' record anew, since it was damaged")
 	return nil
+}
+
+func (p *Peers) withSelf(providers *record.Providers) *record.Providers {
+	if !slices.ContainsFunc(providers.Members, p.isSelf) {
+		providers.Members = append(providers.Members, record.Member{ID: p.config.ID, Addr: p.config.Addr, Reads: record.Readable})
+	}
+	return providers
 }
 
 // replacement returns what to store where there is no usable record: the last good one, if there was any.
@@ -197,20 +193,13 @@ func (p *Peers) replacement() *record.Providers {
 	return &last
 }
 
-// incomplete reports whether a running provider may be missing from the record.
-func (p *Peers) incomplete() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return time.Now().Before(p.incompleteUntil)
-}
-
 func (p *Peers) isSelf(m record.Member) bool { return m.ID == p.config.ID }
 
 // members returns the providers' record, which is empty before the first has been read.
 func (p *Peers) members() record.Providers {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if current := p.config.Table.Cached(store.MembersName).Value; current != nil {
+	if current := p.config.Store.Providers.Cached(store.MembersName).Value; current != nil {
 		p.lastGood = current
 	}
 	if p.lastGood == nil {

@@ -19,6 +19,8 @@ type child struct {
 	addr netip.AddrPort
 	// askAt is the earliest time for the next request through the watchdog.
 	askAt time.Time
+	// refusals counts the requests in a row that found the watchdog at max_inflight.
+	refusals int
 }
 
 // listens reports whether the child takes connections. Only the watchdog can
@@ -32,7 +34,12 @@ func (c *child) listens(ctx context.Context, watchdog *checker, dialTimeout, tim
 	}
 	c.askAt = time.Now().Add(askInterval)
 	reply, err := watchdog.send(ctx, unroutableRequest(watchdog.addr), dialTimeout, timeout)
-	return err == nil && isFromChild(reply)
+	if c.refusals++; err != nil || reply.status != http.StatusTooManyRequests {
+		c.refusals = 0
+	}
+	// With no child, a request takes no time. So a watchdog that stays full has one, and another provider's calls.
+	const staysFull = 3
+	return err == nil && isFromChild(reply) || c.refusals >= staysFull
 }
 
 // portIsOpen sends nothing, so the server sees no request.

@@ -177,7 +177,7 @@ func TestOnlyTheChildsOwnAnswerCounts(t *testing.T) {
 		reply(504, "", timed, "X-OpenFaaS-Internal: of-watchdog"): false,
 		reply(500, "", timed): false,
 		reply(504, "", timed): false,
-		reply(429, "limit exceeded", "X-OpenFaaS-Internal: faas-middleware"): false,
+		reply(429, "limit exceeded", "X-OpenFaaS-Internal: faas-middleware"): true,
 		reply(400, "Bad Request"):                false,
 		"":                                       false,
 		reply(307, "", timed):                    true,

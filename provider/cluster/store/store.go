@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
@@ -26,9 +27,10 @@ type Store struct {
 	Providers  *Table[record.Providers]
 
 	// self is this provider among the members.
-	self    string
-	records orchestrators.Records
-	tables  map[string]untyped
+	self       string
+	doubtUntil atomic.Int64
+	records    orchestrators.Records
+	tables     map[string]untyped
 }
 
 // untyped is a Table, whatever its kind of record.

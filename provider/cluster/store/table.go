@@ -53,21 +53,21 @@ func newTable[T record.Value](s *Store, kind string, logger hclog.Logger) *Table
 	return t
 }
 
-// Subscribe relocks a set that gets the name of each record that changes. Call it before the store is loaded.
+// Subscribe returns a set that gets the name of each record that changes. Call it before the store is loaded.
 func (t *Table[T]) Subscribe() *pace.Set[string] {
 	changed := pace.NewSet[string]()
 	t.subscribers = append(t.subscribers, changed)
 	return changed
 }
 
-// Cached relocks the copy in memory.
+// Cached returns the copy in memory.
 func (t *Table[T]) Cached(name string) Entry[T] {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.entries[name]
 }
 
-// All relocks the copy of every record.
+// All returns the copy of every record.
 func (t *Table[T]) All() []Entry[T] {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -95,7 +95,7 @@ func (t *Table[T]) Swap(ctx context.Context, name string, version orchestrators.
 	})
 }
 
-// Update stores what change relocks for the current value. Nil stands for no
+// Update stores what change returns for the current value. Nil stands for no
 // record both ways, and returning the argument stores nothing. change may be
 // called more than once.
 func (t *Table[T]) Update(ctx context.Context, name string, change func(current *T) (*T, error)) error {

@@ -56,6 +56,7 @@ func (s *step) completeOrFail() {
 
 func (s *step) complete(target *record.Workload) {
 	revision := s.revisionOf(target)
+	s.f.Replicas = s.countFor(revision)
 	s.f.Serving, revision.Proven, revision.Failure = target.ID, true, ""
 	s.plan.Completed = true
 }

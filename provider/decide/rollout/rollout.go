@@ -30,7 +30,8 @@ type World struct {
 	// Youngest says that this provider's settings count, where providers differ.
 	Youngest  bool
 	Workloads map[orchestrators.WorkloadID]Observed
-	// Inputs is what a new workload would be given, for each revision that NeedsInputs names.
+	// Inputs is what a new workload would be given, for each current revision. The
+	// newest is left out, and so waits, if there is a target and its login is missing.
 	Inputs map[int]record.Inputs
 	// MayStop is the driver's, which asks nothing of the cluster.
 	MayStop func(orchestrators.Workload, int) []orchestrators.ReplicaID
@@ -157,12 +158,23 @@ func (s *step) others() []*record.Workload {
 	return others
 }
 
-// rolling reports whether the target has yet to prove itself.
+// rolling reports whether the target has yet to prove itself: in Observing and
+// Replacing, and in Failed while a first deploy, a refresh or a changed secret is tried.
 func (s *step) rolling() bool { return s.f.Target != s.f.Serving }
+
+// countFor returns the count that the function has once the revision serves.
+func (s *step) countFor(revision *record.Revision) int {
+	policy, before := revision.Spec.Scaling, s.f.InForce().Spec.Scaling
+	// With autoscaling off, nothing else would bring the count down to a new minimum.
+	if policy.ManualMax > 0 && (before.ManualMax == 0 || before.Min != policy.Min) {
+		return policy.Bound(min(s.f.Replicas, 1))
+	}
+	return policy.Bound(s.f.Replicas)
+}
 
 // wanted is the target's final count, within its own revision's bounds. At zero, one replica proves a new target.
 func (s *step) wanted() int {
-	count := s.revisionOf(s.target()).Spec.Scaling.Bound(s.f.Replicas)
+	count := s.countFor(s.revisionOf(s.target()))
 	if s.rolling() && !s.firstDeployFailed() {
 		return max(count, 1)
 	}

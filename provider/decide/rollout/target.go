@@ -18,24 +18,12 @@ const (
 	calm             = time.Hour
 )
 
-// NeedsInputs returns the revisions for which a step may make a workload.
-func NeedsInputs(f *record.Function) []*record.Revision {
-	if !f.Live() {
-		return nil
-	}
-	var revisions []*record.Revision
-	for i, r := range f.Revisions {
-		if target := f.Workload(f.Target); r.Number > f.Observed || r.Number == f.ServingRevision() || target != nil && r.Number == target.Revision {
-			revisions = append(revisions, &f.Revisions[i])
-		}
-	}
-	return revisions
-}
-
 // chooseTarget starts a rollout where the target is no longer what is wanted.
 func (s *step) chooseTarget() {
 	if s.f.Phase() == record.Accepted {
-		s.deploy(s.f.Newest())
+		if _, known := s.Inputs[s.f.Newest().Number]; known {
+			s.deploy(s.f.Newest())
+		}
 		return
 	}
 	target := s.target()

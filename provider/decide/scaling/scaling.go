@@ -30,8 +30,10 @@ type State struct {
 	Replicas int
 	ScaledAt time.Time
 	Load     Load
-	// MaxInflight, if set, is the most calls that one replica takes.
-	MaxInflight int
+	// MaxInflight, if set, is the most calls that one replica takes. Senders is how
+	// many providers divide it, and Busiest the concurrency at the one with the most.
+	MaxInflight, Senders int
+	Busiest              float64
 	// Held says that calls are waiting for a replica.
 	Held bool
 	// Uncertain says that the load may be higher than it looks, so it is no ground for scaling down.
@@ -96,9 +98,12 @@ func (state State) asked() int {
 	}
 	if state.MaxInflight > 0 {
 		// Whatever the metric, fewer replicas than this would leave calls waiting.
-		needed = max(needed, load.Concurrency/float64(state.MaxInflight))
+		needed = max(needed, load.Concurrency/float64(state.MaxInflight), state.Busiest/float64(InflightShare(state.MaxInflight, state.Senders)))
 	}
 	// A load that is exactly on target must not round up through measuring error.
 	const tolerance = 0.01
 	return int(min(max(math.Ceil(needed-tolerance), float64(policy.Min)), float64(policy.Max)))
 }
+
+// InflightShare returns how many calls one of the senders may have at a replica.
+func InflightShare(maxInflight, senders int) int { return max(1, maxInflight/max(senders, 1)) }

@@ -92,3 +92,10 @@ func TestBacklogRaisesTheCountWhateverTheMetric(t *testing.T) {
 		}
 	}
 }
+
+func TestBacklogAtOneProviderCountsAgainstItsShare(t *testing.T) {
+	state := State{Policy: spec.Scaling{Min: 1, Max: 20, Target: 45}, Replicas: 1, MaxInflight: 10, Senders: 2, Busiest: 50, Load: Load{Concurrency: 50.1}}
+	if got := new(Scaler).Decide(epoch, state); got != 10 {
+		t.Errorf("50 calls at a provider that sends each replica 5 ask for %d replicas", got)
+	}
+}

@@ -77,6 +77,12 @@ func walkFields(v reflect.Value, yield func(addedField) bool) bool {
 				return false
 			}
 		}
+	case reflect.Map:
+		for _, value := range v.Seq2() {
+			if !walkFields(value, yield) {
+				return false
+			}
+		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
 			if !field.IsExported() || value.IsZero() {

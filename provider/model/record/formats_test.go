@@ -68,7 +68,7 @@ func checkKind[T Value](t *testing.T, kind string, notInFixtures ...string) {
 }
 
 func eachField(of reflect.Type, path []string, format int, visit func(path []string, format int)) {
-	for of.Kind() == reflect.Pointer || of.Kind() == reflect.Slice {
+	for of.Kind() == reflect.Pointer || of.Kind() == reflect.Slice || of.Kind() == reflect.Map {
 		of = of.Elem()
 	}
 	if of.Kind() != reflect.Struct {

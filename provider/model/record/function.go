@@ -53,7 +53,9 @@ type Revision struct {
 	Image     spec.Image `json:"image"`
 	// Inherited are the secrets that an older provider had made.
 	Inherited []orchestrators.SecretMount `json:"inherited,omitempty"`
-	UndoOf    int                         `json:"undoOf,omitempty"`
+	// HasLogin says that the provider which accepted it had a login for its registry.
+	HasLogin bool `json:"hasLogin,omitempty" format:"2"`
+	UndoOf   int  `json:"undoOf,omitempty"`
 	// Proven says that the revision has served, and Failure why its rollout failed.
 	Proven  bool   `json:"proven,omitempty"`
 	Failure string `json:"failure,omitempty"`
@@ -70,7 +72,7 @@ func (r *Revision) StartGrace() time.Duration {
 // SameCode reports whether r is known to run just what earlier does.
 func (r *Revision) SameCode(earlier *Revision) bool {
 	// A registry that now describes the image may show that it needs other ports or nodes.
-	learnedMore := earlier.Image.Note != "" && r.Image.Note == ""
+	learnedMore := earlier.Image.Note != "" && r.Image.Note == "" || len(earlier.Image.Platforms) == 0 && len(r.Image.Platforms) > 0
 	return r.UndoOf == earlier.Number ||
 		!learnedMore && r.Image.Pinned && r.Image.Reference == earlier.Image.Reference && r.Spec.Sent.Equal(earlier.Spec.Sent)
 }
@@ -121,12 +123,20 @@ func (f *Function) ServingRevision() int {
 // InForce returns the revision whose labels scale a live function: the one that serves, or before any has the newest.
 func (f *Function) InForce() *Revision { return cmp.Or(f.Revision(f.ServingRevision()), f.Newest()) }
 
-// UsesSecret reports whether a revision that serves, or is about to, mounts the secret.
+// CurrentRevisions returns those that serve, or are about to.
+func (f *Function) CurrentRevisions() []*Revision {
+	var current []*Revision
+	for i, r := range f.Revisions {
+		if r.Number > f.Observed || r.Number == f.ServingRevision() || f.Target != "" && r.Number == f.Workload(f.Target).Revision {
+			current = append(current, &f.Revisions[i])
+		}
+	}
+	return current
+}
+
+// UsesSecret reports whether one of the current revisions mounts the secret.
 func (f *Function) UsesSecret(name string) bool {
-	return slices.ContainsFunc(f.Revisions, func(r Revision) bool {
-		wanted := r.Number > f.Observed || r.Number == f.ServingRevision() || f.Target != "" && r.Number == f.Workload(f.Target).Revision
-		return wanted && slices.Contains(r.Spec.Secrets, name)
-	})
+	return slices.ContainsFunc(f.CurrentRevisions(), func(r *Revision) bool { return slices.Contains(r.Spec.Secrets, name) })
 }
 
 // Tombstone returns what is left of f once it is deleted: the workloads that

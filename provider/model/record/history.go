@@ -59,15 +59,20 @@ func (f *Function) forgetOldest(last, lastGood int) bool {
 }
 
 // goodRevisions returns, oldest first, those that have served and were neither rolled back nor undone.
+// Of neighbours that run the same code, only the later one counts.
 func (f *Function) goodRevisions() []int {
 	var good []int
 	for _, r := range f.Revisions {
 		undone := slices.ContainsFunc(f.Revisions, func(later Revision) bool {
 			return later.UndoOf != 0 && later.UndoOf < r.Number && r.Number < later.Number
 		})
-		if r.Proven && r.Failure == "" && !undone {
-			good = append(good, r.Number)
+		if !r.Proven || r.Failure != "" || undone {
+			continue
 		}
+		if last := len(good) - 1; last >= 0 && r.SameCode(f.Revision(good[last])) {
+			good = good[:last]
+		}
+		good = append(good, r.Number)
 	}
 	return good
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
+	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
@@ -137,7 +138,7 @@ func (f *Function) route() proxy.Route {
 		watchdog := replica.Revision.Watchdog()
 		route.Timeout = max(route.Timeout, watchdog.WriteTimeout)
 		if watchdog.MaxInflight > 0 {
-			share := max(1, watchdog.MaxInflight/f.senders)
+			share := scaling.InflightShare(watchdog.MaxInflight, f.senders)
 			route.MaxInflight = min(share, cmp.Or(route.MaxInflight, share))
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// vet refuses a revision that could not be run, and finds its inherited secrets.
-func (m *Manager) vet(ctx context.Context, id spec.ID, revision *record.Revision) (err error) {
+// validate refuses a revision that could not be run, and finds its inherited secrets.
+func (m *Manager) validate(ctx context.Context, id spec.ID, revision *record.Revision) (err error) {
 	if err := m.requireNamespace(ctx, id.Namespace); err != nil {
 		return err
 	}
@@ -23,13 +23,21 @@ func (m *Manager) vet(ctx context.Context, id spec.ID, revision *record.Revision
 	if err := m.config.Driver.CheckWorkload(workload); err != nil {
 		return err
 	}
+	login, err := m.config.Inputs.Logins.Login(revision.Spec.Image)
+	if err != nil {
+		return err
+	}
+	revision.HasLogin = login != nil && m.config.Store.Functions.Writable(record.Handle(id)) > 1
 	return m.dropNeedlessPlatforms(ctx, id, revision, workload)
 }
 
-// dropNeedlessPlatforms lets a deploy through in an upgrade from format 1, which
-// cannot store an image's platforms, if every node can run the image anyway.
+// dropNeedlessPlatforms leaves an image's platforms out if every node can run it anyway, and
+// they would do harm: format 1 cannot store them, and an image that ran without them would restart.
 func (m *Manager) dropNeedlessPlatforms(ctx context.Context, id spec.ID, revision *record.Revision, workload orchestrators.WorkloadSpec) error {
-	if len(workload.Platforms) == 0 || m.config.Store.Functions.Writable(record.Handle(id)) > 1 {
+	functions := m.config.Store.Functions
+	current := functions.Cached(record.Handle(id)).Value
+	ranWithout := current.Live() && current.Newest().Image.Reference == revision.Image.Reference && len(current.Newest().Image.Platforms) == 0
+	if len(workload.Platforms) == 0 || functions.Writable(record.Handle(id)) > 1 && !ranWithout {
 		return nil
 	}
 	able, err := m.config.Driver.Room(ctx, workload)
