@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,8 @@ type Async struct {
 	// Concurrency is how many of them may run at once, so at least 1.
 	Concurrency int
 	Retry       Retry
+	// Ignored names a retry setting that has no effect, and says why.
+	Ignored string
 }
 
 // Retry says when a delivery is tried again.
@@ -62,6 +65,9 @@ func readAsync(s *settings) *Async {
 		return nil
 	}
 	async.Retry = readRetry(retry)
+	if err := cmp.Or(retry.misspelt(), retry.err); err != nil {
+		async.Ignored = err.Error()
+	}
 	return &async
 }
 
@@ -107,17 +113,4 @@ func parseStatuses(text string) (statusSet, error) {
 		return set, orchestrators.Invalid("%.80q is not a list of HTTP statuses: write it like 429,502,503", text)
 	}
 	return set, nil
-}
-
-// IgnoredRetry says which retry setting has no effect, and why. It is nil if all have.
-func (s *Spec) IgnoredRetry() error {
-	if s.AsyncGiven == nil {
-		return nil
-	}
-	retry := newSettings(s.Sent).family(retryKeys)
-	readRetry(retry)
-	if err := retry.misspelt(); err != nil {
-		return err
-	}
-	return retry.err
 }

@@ -43,11 +43,13 @@ func TestAsyncSettings(t *testing.T) {
 		want := DefaultAsync
 		c.want(&want)
 		for _, s := range []*Spec{mustParse(t, deployment(nil, c.given)), mustParse(t, deployment(c.given, nil)), stored(t, c.given)} {
-			if diff := cmp.Diff(want, s.Async()); diff != "" {
-				t.Errorf("%s:\n%s", name, diff)
+			got := s.Async()
+			if (got.Ignored == "") != (c.ignored == "") || !strings.Contains(got.Ignored, c.ignored) {
+				t.Errorf("%s: ignored %q, want %q", name, got.Ignored, c.ignored)
 			}
-			if err := s.IgnoredRetry(); (err == nil) != (c.ignored == "") || err != nil && !strings.Contains(err.Error(), c.ignored) {
-				t.Errorf("%s: ignored %v, want %q", name, err, c.ignored)
+			want.Ignored = got.Ignored
+			if diff := cmp.Diff(want, got); diff != "" {
+				t.Errorf("%s:\n%s", name, diff)
 			}
 		}
 	}
