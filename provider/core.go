@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/async"
+	"github.com/faas-caravan/faas-caravan/provider/async/schedule"
 	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
@@ -29,6 +31,7 @@ type core struct {
 	tracker    *track.Tracker
 	sweeper    *sweep.Sweeper
 	reconciler *reconcile.Reconciler
+	scheduler  *schedule.Scheduler
 	manager    *manage.Manager
 	logs       *logs.Logs
 	// peerHandler answers the other providers.
@@ -63,8 +66,12 @@ func newCore(config Config, cluster orchestrators.Cluster, links links) *core {
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper,
 		CallLimit: callLimit, HoldTimeout: config.HoldTimeout, RolloutEnded: config.Metrics.RolloutEnded, Logger: logger,
 	})
+	c.scheduler = schedule.New(schedule.Config{
+		Functions: c.store.Functions, Queue: new(async.Queue), Wake: c.tracker.ExpectCall, Off: config.SchedulesOff, Logger: logger,
+	})
 	c.manager = manage.New(manage.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
+		Schedule: c.scheduler.Status,
 	})
 	c.logs = logs.New(driver, c.manager, logger)
 	c.peerHandler = c.peers.Handler(c.reconciler)
@@ -85,7 +92,7 @@ func (c *core) load(ctx context.Context) error {
 // run follows load, and returns once ctx has ended and every loop with it.
 func (c *core) run(ctx context.Context) {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run} {
+	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.scheduler.Run} {
 		parts.Go(func() { run(ctx) })
 	}
 	parts.Wait()

@@ -52,6 +52,8 @@ type Config struct {
 	Credentials     *auth.BasicAuthCredentials
 	Standalone      bool
 	Release, Commit string
+	// SchedulesOff leaves schedules to a cron connector.
+	SchedulesOff bool
 
 	Images Images
 	// NodesOwnLogins says that the orchestrator is given no registry login.

@@ -31,6 +31,7 @@ type serve struct {
 	BasicAuth        toggle  `env:"basic_auth" group:"Serving" default:"true" help:"Require a login for all of /system/."`
 	SecretMountPath  string  `env:"secret_mount_path" group:"Serving" default:"/run/secrets" help:"The directory with the files basic-auth-user and basic-auth-password."`
 	Standalone       toggle  `env:"standalone" group:"Serving" help:"Answer faas-cli as the gateway would, for use without one."`
+	Schedules        toggle  `env:"schedules" group:"Serving" default:"true" help:"Run functions on their schedules. Turn it off if the cron connector does."`
 
 	ReadTimeout     duration `env:"read_timeout" group:"Limits" default:"5m" help:"The time to read a request's body."`
 	WriteTimeout    duration `env:"write_timeout" group:"Limits" default:"5m" help:"The time for a call, and for a drain, unless the function sets its own."`
@@ -73,7 +74,8 @@ func (s *serve) Run(ctx context.Context) error {
 		},
 		MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
-		Images: images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials),
+		SchedulesOff: !bool(s.Schedules),
+		Images:       images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials),
 		HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
 		ShutdownTimeout: time.Duration(cmp.Or(s.ShutdownTimeout, s.HoldTimeout+s.WriteTimeout)),
 	})

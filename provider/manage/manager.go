@@ -12,6 +12,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
 )
@@ -38,6 +39,8 @@ type Config struct {
 	Peers   *peers.Peers
 	Inputs  *inputs.Source
 	Images  Resolver
+	// Schedule describes a function's schedule, if it has one.
+	Schedule func(orchestrators.Owner) *report.Schedule
 	// CallLimit is the provider's write_timeout.
 	CallLimit time.Duration
 }

@@ -112,6 +112,7 @@ func (m *Manager) ifLive(f *track.Function) (found, bool) {
 	if status.Rollout.State != report.Progressing && rec.Newest().Failure == "" && m.config.Inputs.SecretsChanged(rec) {
 		status.Rollout.State, status.Rollout.Reason = report.Progressing, "a secret changed"
 	}
+	status.Schedule = m.config.Schedule(f.Owner)
 	status.RecentCalls = m.recentCalls(f)
 	return found{tracked: f, record: rec, status: status}, true
 }

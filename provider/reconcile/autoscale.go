@@ -43,7 +43,7 @@ func (l *loop) autoscale(snapshot track.Snapshot, load scaling.Load) *record.Fun
 	revision := f.InForce()
 	count := l.scaler.Decide(now, scaling.State{
 		Policy: revision.Spec.Scaling, MaxInflight: revision.Watchdog().MaxInflight, Replicas: f.Replicas, ScaledAt: f.ScaledAt,
-		Load: all.Load, Senders: all.Senders, Busiest: all.Busiest, Held: demand, Uncertain: all.Partial || starting,
+		Load: all.Load, Senders: all.Senders, Busiest: all.Busiest, Held: demand || snapshot.CallExpected, Uncertain: all.Partial || starting,
 	})
 	if count == f.Replicas {
 		return f

@@ -18,6 +18,7 @@ func (v *View) Status() report.Function {
 		Progress: report.Progress{
 			UnavailableReplicas: max(0, f.Replicas-len(v.Available)),
 			Revision:            newest.Number, ObservedRevision: f.Observed, ImageNote: newest.Image.Note, Rollout: v.rollout(),
+			RetryNote: newest.Spec.Async().Ignored,
 		},
 	}
 	for _, replica := range v.Available {

@@ -38,6 +38,9 @@ type Progress struct {
 	Held        int    `json:"held"`
 	// Async is absent while the function has no async call that is unfinished or kept as failed.
 	Async Backlog `json:"async,omitzero"`
+	// RetryNote names a retry setting of the newest revision that has no effect.
+	RetryNote string    `json:"retryNote,omitempty"`
+	Schedule  *Schedule `json:"schedule,omitempty"`
 	// RecentCalls is oldest revision first.
 	RecentCalls []RevisionCalls `json:"recentCalls,omitempty"`
 }

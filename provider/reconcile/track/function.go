@@ -40,6 +40,8 @@ type Function struct {
 	pool    *proxy.Pool
 	// earlierCalls were made to a deleted function of the same name.
 	earlierCalls uint64
+	// expectedUntil is the end of the wait for a scheduled call.
+	expectedUntil time.Time
 	// view follows from the above.
 	view *view.View
 }
@@ -52,6 +54,8 @@ type Snapshot struct {
 	// Fresh says that the workloads were read after the record, and after the last write to them.
 	Fresh bool
 	Load  proxy.Load
+	// CallExpected says that a scheduled call is about to come.
+	CallExpected bool
 }
 
 func newFunction(t *Tracker, owner orchestrators.Owner) *Function {
@@ -176,7 +180,7 @@ func (f *Function) SetObstacle(obstacle rollout.Reason) {
 func (f *Function) Snapshot() Snapshot {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s := Snapshot{View: f.view, Version: f.version, RecordAt: f.recordAt, Fresh: f.readAt > f.staleAt}
+	s := Snapshot{View: f.view, Version: f.version, RecordAt: f.recordAt, Fresh: f.readAt > f.staleAt, CallExpected: time.Now().Before(f.expectedUntil)}
 	if f.pool != nil {
 		s.Load = f.pool.Load()
 	}

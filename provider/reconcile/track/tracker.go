@@ -137,6 +137,16 @@ func (t *Tracker) ReadWorkloads(ctx context.Context, owners ...orchestrators.Own
 // Poll asks for a function's workloads to be read soon, along with any others that are due.
 func (t *Tracker) Poll(owner orchestrators.Owner) { t.staleOwners.Add(owner) }
 
+// ExpectCall has a function woken, and kept awake until that time.
+func (t *Tracker) ExpectCall(owner orchestrators.Owner, until time.Time) {
+	if f := t.Sync(owner); f != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.expectedUntil = until
+		f.Changed.Raise()
+	}
+}
+
 // Function returns nil for an owner with neither record nor workload.
 func (t *Tracker) Function(owner orchestrators.Owner) *Function {
 	t.mu.RLock()
