@@ -54,7 +54,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links) *core {
 	c.peers = peers.New(peers.Config{ID: id, Store: c.store, Addr: links.peerAddr, Transport: links.peers, Logger: logger})
 	source := &inputs.Source{Secrets: c.store.Secrets, Logins: config.Images, NodesOwnLogins: config.NodesOwnLogins, Peers: c.peers}
 	c.proxy = proxy.New(proxy.Config{
-		Timeout: callLimit, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit, Network: config.Network, Logger: logger,
+		Timeout: callLimit, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit, Network: config.Network, Seed: config.Seed, Logger: logger,
 		Find: func(ctx context.Context, id spec.ID) error {
 			_, err := c.manager.Status(ctx, id)
 			return err

@@ -43,6 +43,8 @@ type Config struct {
 	Logger  hclog.Logger
 	// Network carries calls, probes and the questions between providers. By default it is the machine's.
 	Network socket.Network
+	// Seed fixes which calls go to a revision on trial. By default that is left to chance.
+	Seed uint64
 
 	Server      server.Config
 	MetricsPort int

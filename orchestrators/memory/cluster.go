@@ -70,7 +70,8 @@ type Cluster struct {
 	installations map[string]*installation
 	processes     map[netip.AddrPort]*process
 	// missing holds the images that have been taken out of the registry.
-	missing map[string]bool
+	missing      map[string]bool
+	databaseDown bool
 
 	// stale says that the scheduler has work now, and due, if not zero, when it next has.
 	stale bool
@@ -115,6 +116,9 @@ func (c *Cluster) SetNodeDown(index int, down bool) {
 func (c *Cluster) SetImageMissing(image string, missing bool) {
 	c.change(func() { c.missing[image] = missing })
 }
+
+// SetDatabaseDown makes every replica answer its calls with 500, or ends that. Probes still pass.
+func (c *Cluster) SetDatabaseDown(down bool) { c.change(func() { c.databaseDown = down }) }
 
 // Crash ends a replica with exit code 1.
 func (c *Cluster) Crash(id orchestrators.ReplicaID) {

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -45,6 +47,7 @@ type Call struct {
 	ID       string
 	Workload orchestrators.WorkloadID
 	Replica  orchestrators.ReplicaID
+	Began    time.Time
 	Outcome  Outcome
 	// Stopping says that the replica was told to stop before the call ended.
 	Stopping bool
@@ -119,7 +122,7 @@ func (c *Cluster) serve(p *process, conn *Conn) {
 		if err != nil {
 			return
 		}
-		id := request.Header.Get(CallHeader)
+		id, began := request.Header.Get(CallHeader), time.Now()
 		if duration, _ := time.ParseDuration(request.Header.Get(DurationHeader)); duration > 0 {
 			select {
 			case <-time.After(duration):
@@ -128,7 +131,7 @@ func (c *Cluster) serve(p *process, conn *Conn) {
 		}
 		var outcome Outcome
 		status := http.StatusOK
-		c.change(func() { outcome, status = c.answer(p, id) })
+		c.change(func() { outcome, status = c.answer(p, id, began) })
 		switch outcome {
 		case Died, Killed:
 			// There is nobody to answer.
@@ -142,13 +145,15 @@ func (c *Cluster) serve(p *process, conn *Conn) {
 }
 
 // answer ends a call, or a probe if id is empty.
-func (c *Cluster) answer(p *process, id string) (outcome Outcome, status int) {
-	switch luck := c.random.Float64(); {
+func (c *Cluster) answer(p *process, id string, began time.Time) (outcome Outcome, status int) {
+	// A call's luck does not depend on the order of goroutines.
+	luck := rand.New(rand.NewPCG(c.config.Seed, uint64(crc32.ChecksumIEEE([]byte(id))))).Float64()
+	switch {
 	case p.cut != "":
 		outcome = p.cut
 	case p.sick || id == "" && p.stopping:
 		outcome, status = Erred, http.StatusServiceUnavailable
-	case id != "" && luck < p.replies.Errors:
+	case id != "" && (c.databaseDown || luck < p.replies.Errors):
 		outcome, status = Erred, http.StatusInternalServerError
 	case id != "" && luck < p.replies.Errors+p.replies.BrokenOff:
 		outcome = BrokenOff
@@ -156,7 +161,7 @@ func (c *Cluster) answer(p *process, id string) (outcome Outcome, status int) {
 		outcome, status = Answered, http.StatusOK
 	}
 	if id != "" && c.config.Called != nil {
-		c.config.Called(Call{ID: id, Workload: p.workload, Replica: p.replica, Outcome: outcome, Stopping: p.stopping})
+		c.config.Called(Call{ID: id, Workload: p.workload, Replica: p.replica, Began: began, Outcome: outcome, Stopping: p.stopping})
 	}
 	return outcome, status
 }

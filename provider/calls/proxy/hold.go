@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"container/list"
 	"context"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -51,7 +50,7 @@ func (p *Pool) arrive(t *ticket) (held bool, err error) {
 	t.arrived = time.Now()
 	p.accrue(t.arrived)
 	p.calls++
-	t.number, t.lot = p.calls, rand.Float64()
+	t.number, t.lot = p.calls, p.lots.Float64()
 	if p.tally == nil {
 		p.tally = newTally()
 	}

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"container/list"
+	"math/rand/v2"
 	"net/netip"
 	"sync"
 	"time"
@@ -85,6 +86,7 @@ type Pool struct {
 	sweeping  bool      // a timer will close idle connections
 	tally     *tally    // nil before the first call
 
+	lots      *rand.Rand
 	revisions map[int]*revisionCalls
 	// baseline is the last calls that no new revision on trial had.
 	baseline      judge.History

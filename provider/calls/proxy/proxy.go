@@ -8,6 +8,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -30,6 +31,8 @@ type Config struct {
 	// Network reaches the replicas. By default it is the machine's.
 	Network socket.Network
 	Logger  hclog.Logger
+	// Seed fixes which calls go to a revision on trial. By default that is left to chance.
+	Seed uint64
 	// Find is asked about a name that has no open pool. After nil the name is
 	// looked up again; orchestrators.ErrNotFound is a 404 and any other error a 503.
 	Find func(ctx context.Context, id spec.ID) error
@@ -60,6 +63,7 @@ func New(config Config) *Proxy {
 // Open makes a function known, with no replica. It closes an earlier pool of that name.
 func (p *Proxy) Open(id spec.ID, events Events) *Pool {
 	pool := &Pool{proxy: p, id: id, events: events, revisions: map[int]*revisionCalls{}}
+	pool.lots = rand.New(rand.NewPCG(cmp.Or(p.config.Seed, rand.Uint64()), 0))
 	p.mu.Lock()
 	earlier := p.pools[id]
 	p.pools[id] = pool
