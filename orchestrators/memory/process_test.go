@@ -68,6 +68,7 @@ func TestCallEndsAsItsReplicaDoes(t *testing.T) {
 				}
 				defer conn.Close()
 				_ = conn.SetDeadline(began.Add(10 * time.Second))
+				sent := time.Now()
 				fmt.Fprintf(conn, "GET / HTTP/1.1\r\n%s: id\r\n%s: 3s\r\n\r\n", CallHeader, DurationHeader)
 				time.Sleep(time.Second)
 				c.harm(cluster, driver, w.Replicas[0].ID)
@@ -82,7 +83,7 @@ func TestCallEndsAsItsReplicaDoes(t *testing.T) {
 				if status != c.status || !errors.Is(err, c.err) || time.Since(began) != c.after {
 					t.Errorf("got %d and %v after %s", status, err, time.Since(began))
 				}
-				if call := <-calls; call != (Call{"id", testWorkload, w.Replicas[0].ID, c.outcome, c.stopping}) {
+				if call := <-calls; call != (Call{"id", testWorkload, w.Replicas[0].ID, sent, c.outcome, c.stopping}) {
 					t.Errorf("recorded %+v", call)
 				}
 			})
