@@ -39,7 +39,7 @@ func readTrial(s *settings, rollout *Rollout) {
 	if read(s, &percent, parsePercent, rolloutKeys+"max-error-rate") {
 		rollout.MaxErrorPercent = &percent
 	}
-	read(s, &rollout.MaxP99, durationWithin(time.Millisecond, time.Hour), rolloutKeys+"max-p99")
+	read(s, &rollout.MaxP99, parseLatency, rolloutKeys+"max-p99")
 
 	switch {
 	case len(rollout.Steps) > 0 && rollout.Strategy == Recreate:
@@ -47,6 +47,14 @@ func readTrial(s *settings, rollout *Rollout) {
 	case len(rollout.Steps) == 0 && rollout.Window() == 0 && (rollout.MaxErrorPercent != nil || rollout.MaxP99 > 0):
 		s.fail("%[1]sobserve is 0, so nothing would check %[1]smax-error-rate or max-p99: remove one of them", rolloutKeys)
 	}
+}
+
+// parseLatency needs the unit, since 300 is more often meant as milliseconds than as seconds.
+func parseLatency(text string) (time.Duration, error) {
+	if number, bare := decimal(text); bare && number > 0 {
+		return 0, orchestrators.Invalid("%.80q has no unit: write it like 300ms or 2s", text)
+	}
+	return durationWithin(time.Millisecond, time.Hour)(text)
 }
 
 func parseSurge(text string) (surge, error) {
