@@ -37,6 +37,7 @@ type ticket struct {
 	sentAt     time.Time
 	trial      *judge.Trial // the one that it was sent in, if any
 	assignment judge.Assignment
+	drewOldIn  *judge.Trial // the one in which its lot has ruled out the new revision
 }
 
 // arrive counts a call and gives it a replica, or holds it, after which it

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 )
 
@@ -16,6 +17,12 @@ type revisionCalls struct {
 	total    judge.Tally
 	recent   judge.Recent
 	routedAt time.Time
+}
+
+// baseline is the last calls of the latest workload to have had any, other than on trial.
+type baseline struct {
+	of orchestrators.WorkloadID
+	judge.History
 }
 
 // noteOutcome takes in a call that a replica had. status is 0 if the call says
@@ -35,6 +42,9 @@ func (p *Pool) noteOutcome(t *ticket, status int) (judged bool) {
 	calls.total.Add(failed)
 	calls.recent.Add(now, failed, took)
 	if t.trial == nil || !t.assignment.New {
+		if p.baseline.of != t.endpoint.Workload {
+			p.baseline = baseline{of: t.endpoint.Workload}
+		}
 		p.baseline.Add(failed)
 	}
 	return p.judgeReplicas(t, failed) || judged
@@ -77,5 +87,4 @@ func (p *Pool) ForgetOutcomes() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	clear(p.revisions)
-	p.baseline = judge.History{}
 }

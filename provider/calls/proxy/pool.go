@@ -86,10 +86,9 @@ type Pool struct {
 	sweeping  bool      // a timer will close idle connections
 	tally     *tally    // nil before the first call
 
-	lots      *rand.Rand
-	revisions map[int]*revisionCalls
-	// baseline is the last calls that no new revision on trial had.
-	baseline      judge.History
+	lots          *rand.Rand
+	revisions     map[int]*revisionCalls
+	baseline      baseline
 	trial         *judge.Trial // set with route.Trial
 	retryingTrial bool         // a timer will dispatch the held calls
 	distrusted    int          // routed replicas that get no call because of their errors

@@ -16,6 +16,8 @@ type Trial struct {
 	// New and Stage tell one trial from the next.
 	New   orchestrators.WorkloadID
 	Stage int
+	// Old is the workload to go back to.
+	Old orchestrators.WorkloadID
 	judge.Rules
 }
 
@@ -27,7 +29,10 @@ func (p *Pool) setTrial(next *Trial) {
 	case last != nil && last.New == next.New && last.Stage == next.Stage:
 		p.trial.Rules = next.Rules
 	default:
-		p.trial = &judge.Trial{Rules: next.Rules, Baseline: p.baseline.Tally()}
+		p.trial = &judge.Trial{Rules: next.Rules}
+		if p.baseline.of == next.Old {
+			p.trial.Baseline = p.baseline.Tally()
+		}
 	}
 }
 
@@ -47,6 +52,10 @@ func (p *Pool) pickInTrial(t *ticket) *replica {
 		}
 	}
 
+	// A call that waits or is sent back stays on the old side with the chance that put it there, or its error would go unweighed.
+	if t.drewOldIn == p.trial && oldServes {
+		return best.old
+	}
 	// The chance must not depend on the call's lot, or the comparison would be unfair.
 	chance := p.trial.Chance(p.accruedAt, oldServes)
 	switch {
@@ -56,8 +65,11 @@ func (p *Pool) pickInTrial(t *ticket) *replica {
 		chance = 0
 	}
 	t.assignment = judge.Assignment{New: t.lot < chance, Chance: chance, Alone: !oldServes && chance == 1, Pinned: t.pinned}
-	if t.assignment.New {
+	if t.drewOldIn = nil; t.assignment.New {
 		return best.new
+	}
+	if chance > 0 {
+		t.drewOldIn = p.trial
 	}
 	if best.new != nil && !oldServes && !p.retryingTrial {
 		// Time alone may let the call through.

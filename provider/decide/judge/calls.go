@@ -47,6 +47,8 @@ func (t *Tally) Add(failed bool) {
 	}
 }
 
+func (t Tally) served() int { return t.Calls - t.Errors }
+
 // Plus returns both tallies together.
 func (t Tally) Plus(other Tally) Tally { return Tally{t.Calls + other.Calls, t.Errors + other.Errors} }
 

@@ -78,7 +78,14 @@ func (e Evidence) Undecided(quiet time.Duration) bool {
 	if e.New.Calls == 0 {
 		return e.Unanswered > 0
 	}
-	return e.SinceDoubt > 0 && e.SinceDoubt < quiet && e.ratio() >= leansAlike
+	// Errors that were shared in an outage do not clear a revision that alone has never served.
+	return e.SinceDoubt > 0 && e.SinceDoubt < quiet && (e.ratio() >= leansAlike || e.New.served() == 0 && e.Old.served() > 0)
+}
+
+// OnlyNewFails reports whether the new revision has failed every call, and the
+// old one none. It decides where calls fail too slowly for the test, as when they time out.
+func (e Evidence) OnlyNewFails() bool {
+	return e.New.Errors > 1 && e.New.served() == 0 && e.Old.Errors == 0 && e.Old.Calls > e.New.Calls
 }
 
 // Exceeds reports whether more than a share of the calls were bad. Until the

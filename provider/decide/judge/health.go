@@ -77,7 +77,7 @@ func (h *Health) SiblingEnded(failed bool) time.Duration {
 	switch h.siblings.Add(failed); {
 	case h.siblings.Errors >= clearingErrors:
 		h.Trust()
-	case h.siblings.Calls-h.siblings.Errors >= confirmingCalls:
+	case h.siblings.served() >= confirmingCalls:
 		h.Standing = Ejected
 		h.ejections++
 		return min(firstEjection<<min(h.ejections-1, 16), longestEjection)

@@ -10,6 +10,8 @@ const (
 	firstInFlight = 2
 	// HoldLimit is how long that bound holds where there is no old replica to take the other calls.
 	HoldLimit = time.Second
+	// verdictLimit is how long calls are then held for a rollback. None comes if the other providers' calls go well.
+	verdictLimit = 3 * time.Second
 	// comparedShare is the new revision's share once it has failed a call. Far fewer
 	// calls fail than at a half, and a verdict takes about as many in all.
 	comparedShare = 0.2
@@ -37,11 +39,11 @@ type Trial struct {
 	// Baseline is the old revision's last calls before the trial. They stand in for it where it has no replica.
 	Baseline Tally
 
-	evidence         Evidence
-	worse, alike     bool
-	inFlight         int
-	firstAt, doubtAt time.Time
-	failing          bool
+	evidence                  Evidence
+	worse, alike              bool
+	inFlight                  int
+	firstAt, doubtAt, worseAt time.Time
+	failing                   bool
 }
 
 // Assignment is how a call came to its revision.
@@ -55,7 +57,7 @@ type Assignment struct {
 
 // Chance returns the chance with which the next call should go to the new revision.
 func (t *Trial) Chance(now time.Time, oldServes bool) float64 {
-	errors, served := t.evidence.New.Errors, t.evidence.New.Calls-t.evidence.New.Errors
+	errors, served := t.evidence.New.Errors, t.evidence.New.served()
 	bound := firstInFlight + served
 	if served == 0 && errors > 0 {
 		bound = 1
@@ -64,9 +66,9 @@ func (t *Trial) Chance(now time.Time, oldServes bool) float64 {
 	switch {
 	case t.Share > 0 && !oldServes && t.OldBroken:
 		return 1
-	case t.worse, t.inFlight >= bound && (!alone || now.Sub(t.firstAt) < HoldLimit):
+	case t.worse && (!alone || now.Sub(t.worseAt) < verdictLimit), t.inFlight >= bound && (!alone || now.Sub(t.firstAt) < HoldLimit):
 		return 0
-	case errors == 0 || alone || t.alike:
+	case errors == 0 || alone || t.alike && served > 0:
 		return t.Share
 	case served == 0 || t.Share == 1:
 		return min(t.Share, comparedShare)
@@ -123,7 +125,10 @@ func (t *Trial) End(now time.Time, a Assignment, status int, took time.Duration)
 	}
 	before := t.worse
 	t.worse, t.alike = e.Worse(t.Stages), e.ratio() < shownAlike
-	return t.worse && !before
+	if worse = t.worse && !before; worse {
+		t.worseAt = now
+	}
+	return worse
 }
 
 // baseline is an error rate that the old revision's is unlikely to be above. With no calls it is a half.

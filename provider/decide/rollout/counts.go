@@ -22,6 +22,9 @@ func (s *step) moveCounts() {
 		s.refresh("a lower count could stop every available replica")
 	}
 	s.makeRoom()
+	if barred := s.f.Workload(s.barred); barred != nil {
+		barred.Cap = new(0)
+	}
 
 	target := s.target()
 	uncovered := s.f.Replicas

@@ -18,6 +18,13 @@ const (
 	leastPullTime = time.Minute
 )
 
+// abortIfAsked comes before a new target is chosen, which would forget the request.
+func (s *step) abortIfAsked() {
+	if s.f.Rollout.Aborted && s.rolling() {
+		s.fail(s.target(), s.f.TargetRevision(), "it was aborted")
+	}
+}
+
 // completeOrFail ends a rollout that has succeeded or failed.
 func (s *step) completeOrFail() {
 	if !s.rolling() {
@@ -26,10 +33,6 @@ func (s *step) completeOrFail() {
 	target, rollout := s.target(), &s.f.Rollout
 	revision := s.revisionOf(target)
 	available := s.available(target)
-	if rollout.Aborted {
-		s.fail(target, revision, "it was aborted")
-		return
-	}
 	if s.f.OnTrial() {
 		if reason := s.runTrial(target, revision); reason != "" {
 			s.fail(target, revision, reason)
@@ -137,8 +140,5 @@ func (s *step) fail(target *record.Workload, revision *record.Revision, reason s
 	if serving != nil {
 		s.retarget(serving.ID)
 		s.RoomKnown, s.f.Rollout.Trial, s.f.Rollout.Verdict, s.f.Rollout.Aborted = false, record.Trial{}, "", false
-		if s.dismissTarget {
-			target.Cap = new(0)
-		}
 	}
 }

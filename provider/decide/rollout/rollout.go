@@ -87,8 +87,8 @@ type step struct {
 	World
 	f    *record.Function
 	plan Plan
-	// dismissTarget says that a target which fails must get no more calls, even if they then wait.
-	dismissTarget bool
+	// barred was the target, and must get no more calls, even if they then wait.
+	barred orchestrators.WorkloadID
 }
 
 // Step decides the next move for a function, whose record may be nil.
@@ -99,6 +99,7 @@ func Step(current *record.Function, world World) Plan {
 	}
 	s.catchUp()
 	if s.f.Live() {
+		s.abortIfAsked()
 		s.chooseTarget()
 		s.completeOrFail()
 		s.moveCounts()

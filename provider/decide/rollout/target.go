@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
@@ -99,8 +100,13 @@ func (s *step) begin(target orchestrators.WorkloadID, strategy spec.Strategy, ca
 	s.plan.Started = cause
 }
 
-// retarget also lifts the caps, which made room for the previous target.
+// retarget also drops the evidence and the caps, which belonged to the previous target.
 func (s *step) retarget(target orchestrators.WorkloadID) {
+	if _, canary := s.canaryStep(); canary {
+		// It had only a share of the calls, and must not make up for old replicas that are lacking.
+		s.barred = s.f.Target
+	}
+	s.Evidence = judge.Evidence{}
 	s.f.Target = target
 	for i := range s.f.Workloads {
 		s.f.Workloads[i].Cap = nil

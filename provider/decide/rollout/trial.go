@@ -71,9 +71,10 @@ func (s *step) runTrial(target *record.Workload, revision *record.Revision) (fai
 	}
 	end := trial.Since.Add(length)
 	over := !trial.Since.IsZero() && (length > 0 || !canary) && !s.Now.Before(end)
+	overdue := over && s.Now.Sub(end) >= revision.Spec.Rollout.Deadline
 
-	if failure := s.failedCalls(revision, over); failure != "" {
-		s.dismissTarget = true
+	if failure := s.failedCalls(revision, over, overdue); failure != "" {
+		s.barred = target.ID
 		return failure
 	}
 	if watched := trial.Stage > 0 || !trial.Since.IsZero(); watched && seen.Failures > trial.Failures && exited(seen.LastFailure) {
@@ -93,7 +94,7 @@ func (s *step) runTrial(target *record.Workload, revision *record.Revision) (fai
 	case seen.Sick && s.serving() != nil:
 		return seen.Unready
 	case !over || available == 0:
-	case s.Now.Sub(end) < revision.Spec.Rollout.Deadline && (s.EvidencePartial || s.Evidence.Undecided(min(length, longestQuiet))):
+	case !overdue && (s.EvidencePartial || s.Evidence.Undecided(min(length, longestQuiet))):
 	default:
 		if !canary && s.serving() != nil {
 			s.f.Rollout.Verdict = s.passedCalls(revision)
@@ -128,8 +129,8 @@ func (s *step) deadlineFrom(target *record.Workload) time.Time {
 	return trial.Since.Add(cmp.Or(step.Duration, s.revisionOf(target).Spec.Rollout.Window()))
 }
 
-// failedCalls says how the target's calls show it to be bad, if they do.
-func (s *step) failedCalls(revision *record.Revision, over bool) string {
+// failedCalls says how the target's calls show it to be bad, if they do. An overdue stage can wait for no more of them.
+func (s *step) failedCalls(revision *record.Revision, over, overdue bool) string {
 	e, policy := s.Evidence, revision.Spec.Rollout
 	if s.serving() == nil || e.New.Calls == 0 {
 		return ""
@@ -141,7 +142,7 @@ func (s *step) failedCalls(revision *record.Revision, over bool) string {
 	}
 	answered := fmt.Sprintf("%s answered %d of %d calls with %s", subject, e.New.Errors, e.New.Calls, status)
 	switch {
-	case e.Worse(len(s.f.TrialSteps()) + 1):
+	case e.Worse(len(s.f.TrialSteps()) + 1), overdue && e.OnlyNewFails():
 		return fmt.Sprintf("%s; %s, %d of %d", answered, old, e.Old.Errors, e.Old.Calls)
 	case policy.MaxErrorPercent != nil && judge.Exceeds(e.New.Errors, e.New.Calls, *policy.MaxErrorPercent/100, over):
 		return fmt.Sprintf("%s, above max-error-rate of %v%%", answered, *policy.MaxErrorPercent)

@@ -130,7 +130,7 @@ func (f *Function) route() proxy.Route {
 		return route
 	}
 	if rules, onTrial := rollout.TrialRules(f.view.Record, f.view.Observed); onTrial {
-		route.Trial = &proxy.Trial{New: f.view.Record.Target, Stage: f.view.Record.Rollout.Trial.Stage, Rules: rules}
+		route.Trial = &proxy.Trial{New: f.view.Record.Target, Stage: f.view.Record.Rollout.Trial.Stage, Old: f.view.Record.Serving, Rules: rules}
 	}
 	replicas := slices.Concat(f.view.Available, f.view.Ejected)
 	for i, replica := range replicas {
