@@ -17,8 +17,10 @@ func (*RolloutPromote) Help() string {
 }
 
 // Run ends the stage.
-func (c *RolloutPromote) Run(ctx context.Context) error {
-	return c.steer(ctx, newScreen(), api.RolloutAction{Promote: &struct{}{}}, "moves on")
+func (c *RolloutPromote) Run(ctx context.Context) error { return c.run(ctx, newScreen()) }
+
+func (c *RolloutPromote) run(ctx context.Context, out *screen) error {
+	return c.steer(ctx, out, api.RolloutAction{Promote: &struct{}{}}, "moves on")
 }
 
 // RolloutAbort is `rollout abort`.
@@ -31,8 +33,10 @@ func (*RolloutAbort) Help() string {
 }
 
 // Run gives the rollout up.
-func (c *RolloutAbort) Run(ctx context.Context) error {
-	return c.steer(ctx, newScreen(), api.RolloutAction{Abort: &struct{}{}}, "is given up")
+func (c *RolloutAbort) Run(ctx context.Context) error { return c.run(ctx, newScreen()) }
+
+func (c *RolloutAbort) run(ctx context.Context, out *screen) error {
+	return c.steer(ctx, out, api.RolloutAction{Abort: &struct{}{}}, "is given up")
 }
 
 func (f Function) steer(ctx context.Context, out *screen, action api.RolloutAction, result string) error {
