@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,9 @@ import (
 
 // patience is longer than any answer may take.
 const patience = holdTimeout + writeTimeout + 15*time.Second
+
+// newest is the header that asks for the revision on trial.
+const newest = "X-Caravan-Revision: newest\r\n"
 
 type request struct {
 	method, path string
@@ -76,7 +80,11 @@ func (w *world) status(p *process, name string) *api.FunctionStatus {
 
 // call is one request to a function. The world's lock guards it.
 type call struct {
-	id       string
+	id     string
+	number int
+	// pinned asks for the newest revision, and revision is the one that ran it.
+	pinned   bool
+	revision int
 	function *function
 	provider *process
 	// ended is zero while the call is open.
@@ -86,13 +94,14 @@ type call struct {
 }
 
 // call goes through the nth provider, if any is serving, and returns when it has been judged.
-func (w *world) call(n int, name string, duration time.Duration) reply {
+func (w *world) call(n int, name string, duration time.Duration, headers ...string) reply {
 	w.mu.Lock()
 	if len(w.serving) == 0 {
 		w.mu.Unlock()
 		return reply{}
 	}
 	c := &call{id: "call-" + strconv.Itoa(len(w.calls)+1), function: w.function(name), provider: w.serving[n%len(w.serving)], began: time.Now()}
+	c.number, c.pinned = len(w.calls)+1, slices.Contains(headers, newest)
 	w.calls[c.id] = c
 	// Under the lock, so that the provider is not told to stop before the connection is made.
 	conn, err := w.client.dialHost(netip.AddrPortFrom(c.provider.host.addr, mainPort))
@@ -100,12 +109,13 @@ func (w *world) call(n int, name string, duration time.Duration) reply {
 
 	r := reply{err: err}
 	if err == nil {
-		headers := fmt.Sprintf("%s: %s\r\n%s: %s\r\n", memory.CallHeader, c.id, memory.DurationHeader, duration)
-		r = exchange(conn, request{method: http.MethodPost, path: "/function/" + name, headers: headers})
+		own := fmt.Sprintf("%s: %s\r\n%s: %s\r\n", memory.CallHeader, c.id, memory.DurationHeader, duration)
+		r = exchange(conn, request{method: http.MethodPost, path: "/function/" + name, headers: own + strings.Join(headers, "")})
 	}
 	w.locked(func() {
 		c.ended = time.Now()
 		w.checkReply(c, r)
+		w.checkDamage(c)
 	})
 	return r
 }
@@ -116,6 +126,7 @@ func (w *world) callRan(run memory.Call) {
 	c := w.calls[run.ID]
 	c.runs = append(c.runs, run)
 	w.checkRun(c, run)
+	w.checkAdmitted(c, run)
 }
 
 func (c *call) String() string {

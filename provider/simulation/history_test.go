@@ -88,11 +88,13 @@ func (w *world) run(h history) {
 			w.note("%s", s.text)
 		})
 		s.do(w)
+		w.checkEjections()
 	}
 }
 
 func (w *world) heal() {
 	setNodeDown(false).do(w)
+	setDatabaseDown(false).do(w)
 	for image := range images {
 		setImageMissing(image, false).do(w)
 	}

@@ -31,6 +31,11 @@ const (
 	peersNeedKey     invariant = "a provider tells nothing to one without the key"
 	providersRun     invariant = "a provider starts, and runs until it is stopped"
 	noFalseAlarms    invariant = "a provider logs no error, and blames nobody for its peers' writes"
+	damageIsBounded  invariant = "a revision that always fails beside a healthy one fails few calls, and is rolled back at once"
+	oldReplicasStay  invariant = "where there is room, the old replicas stay until the verdict"
+	nothingLeaks     invariant = "no call goes to a revision at 0%, or to one that was rolled back"
+	undoSkipsFailed  invariant = "a plain undo never goes to a revision that was rolled back"
+	halfStay         invariant = "at most half of a revision's replicas are ejected"
 	scenarioExpected invariant = "the scenario goes as written"
 )
 
@@ -217,7 +222,7 @@ func (w *world) checkSettles() {
 	}
 }
 
-// unsettled says why a function is not at rest in one provider's eyes, or nothing.
+// unsettled says why a function is not at rest in one provider's eyes, or nothing. It promotes a step that waits for a person.
 func (w *world) unsettled(p *process, f *function) string {
 	status, workloads := w.status(p, f.name), w.workloads(owner(f.name))
 	switch {
@@ -229,6 +234,9 @@ func (w *world) unsettled(p *process, f *function) string {
 		return fmt.Sprintf("%s does not have the last deploy of %s: %+v", p.name, f.name, status)
 	}
 	rollout := status.Rollout
+	if rollout.Stage != nil && rollout.Stage.Manual {
+		w.steer(0, f.name, promote)
+	}
 	if len(workloads) == 1 && rollout.ServingRevision > 0 {
 		if image := w.platform.Spec(workloads[0].ID).Image; slices.Contains([]string{"crashes", "hangs", "absent"}, image) {
 			return fmt.Sprintf("%s is left serving the image %s", f.name, image)

@@ -45,9 +45,11 @@ func (w *world) startProvider(addr netip.Addr) {
 	p := &process{driver: w.cluster.Driver(installation)}
 	p.driver.SetFaults(wellConnected)
 	ctx, cancel := context.WithCancel(context.Background())
+	var seed uint64
 	p.signal = cancel
 	w.locked(func() {
-		w.providers = append(w.providers, p)
+		w.providers, w.providersChangedAt = append(w.providers, p), time.Now()
+		seed = w.seed<<8 + uint64(len(w.providers))
 		if !addr.IsValid() {
 			addr = hostAddr(len(w.providers))
 		}
@@ -57,7 +59,7 @@ func (w *world) startProvider(addr netip.Addr) {
 
 	logger := hclog.New(&hclog.LoggerOptions{Name: p.name, Output: traceWriter{w, p}, DisableTime: true})
 	running, err := provider.New(provider.Config{
-		Driver: p.driver, Images: registry{}, Network: p.host, Metrics: metrics.New(), Logger: logger,
+		Driver: p.driver, Images: registry{}, Network: p.host, Seed: seed, Metrics: metrics.New(), Logger: logger,
 		Server: server.Config{Port: mainPort, WriteTimeout: writeTimeout, Logger: logger}, MetricsPort: metricsPort, AdvertiseAddress: addr,
 		HoldTimeout: holdTimeout, HoldLimit: 1000, ShutdownTimeout: holdTimeout + writeTimeout,
 	})
@@ -98,7 +100,7 @@ func (w *world) servingProviders() (serving []*process) {
 // stopProvider is SIGTERM.
 func (w *world) stopProvider(p *process) {
 	w.locked(func() {
-		p.stopping = true
+		p.stopping, w.providersChangedAt = true, time.Now()
 		w.serving = slices.DeleteFunc(w.serving, func(other *process) bool { return other == p })
 		w.note("    %s is told to stop", p.name)
 	})
@@ -108,7 +110,7 @@ func (w *world) stopProvider(p *process) {
 // crashProvider is SIGKILL. Its goroutines take a while to end, but can reach nothing.
 func (w *world) crashProvider(p *process) {
 	w.locked(func() {
-		p.crashed = true
+		p.crashed, w.providersChangedAt = true, time.Now()
 		w.serving = slices.DeleteFunc(w.serving, func(other *process) bool { return other == p })
 		w.note("    %s crashes", p.name)
 	})

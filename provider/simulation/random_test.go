@@ -49,10 +49,14 @@ func (d dice) milliseconds(choices ...time.Duration) time.Duration {
 	return pick(d, choices...) * time.Millisecond
 }
 
+func (d dice) canary() string {
+	return "rollout.steps=" + pick(d, "25%:2s", "10%:1s,50%:1s", "50%:manual", "0%:manual", "0%:2s,100%:1s")
+}
+
 func (d dice) deploy(name string, images ...string) step {
 	options := []string{fmt.Sprint("scale.min=", pick(d, 0, 0, 1, 2, 3))}
 	choices := [][]string{
-		{"", "", "rollout.strategy=rolling", "rollout.strategy=recreate"},
+		{"", "", "", "rollout.strategy=rolling", "rollout.strategy=recreate", "rollout.observe=0", d.canary(), d.canary()},
 		{"", "rollout.surge=1", "rollout.surge=50%"},
 		{"", "secret=" + secretName},
 	}
@@ -68,6 +72,15 @@ func (d dice) deploy(name string, images ...string) step {
 	return deploy(d.via(), name, pick(d, images...), options...)
 }
 
+// underCalls deploys amid enough calls for a verdict.
+func (d dice) underCalls(name string, images ...string) step {
+	calls, deploy := pacedCalls(name, 40*time.Millisecond, d.milliseconds(0, 100), 2*time.Second), d.deploy(name, images...)
+	return newStep(func(w *world) {
+		deploy.do(w)
+		calls.do(w)
+	}, "%s; %s", deploy.text, calls.text)
+}
+
 // action is one kind of step. A fault is left out of some histories, in which nothing is excused.
 type action struct {
 	weight int
@@ -78,6 +91,8 @@ type action struct {
 var actions = []action{
 	{5, false, func(d dice) step { return d.deploy(d.name(), "good", "good:local", "better", "slow", "slow") }},
 	{3, false, func(d dice) step { return d.deploy(d.name(), "crashes", "hangs", "absent", "erring", "exits") }},
+	{2, false, func(d dice) step { return d.underCalls(d.name(), "fails", "fails", "breaks", "flaky", "better") }},
+	{2, false, func(d dice) step { return steer(d.via(), d.name(), pick(d, promote, abort)) }},
 	{1, false, func(d dice) step { return undo(d.via(), d.name()) }},
 	{3, false, func(d dice) step { return scale(d.via(), d.name(), d.IntN(5)) }},
 	{1, false, func(d dice) step { return remove(d.via(), d.name()) }},
@@ -88,6 +103,9 @@ var actions = []action{
 	}},
 	{2, false, func(d dice) step { return burst(d.via(), d.name(), pick(d, 1, 8), d.milliseconds(0, 50, 1000)) }},
 	{3, false, func(d dice) step { return burst(d.via(), d.name(), pick(d, 1, 2, 5), d.milliseconds(3000, 7000)) }},
+	{1, false, func(d dice) step {
+		return pacedCalls(d.name(), 300*time.Millisecond, d.milliseconds(0, 500), 2*time.Second, newest)
+	}},
 
 	{1, false, func(dice) step { return addProvider() }},
 	{1, false, func(d dice) step { return stopProvider(d.via()) }},
@@ -98,6 +116,7 @@ var actions = []action{
 	}},
 	{1, true, func(d dice) step { return outage(d.milliseconds(500, 5000)) }},
 	{1, true, func(d dice) step { return setNodeDown(d.IntN(3) > 0) }},
+	{1, true, func(d dice) step { return setDatabaseDown(d.IntN(3) > 0) }},
 	{1, true, func(d dice) step { return setImageMissing(pick(d, "good", "better"), d.IntN(4) > 0) }},
 	{1, true, func(d dice) step { return crashReplica(d.name(), d.IntN(4)) }},
 	{2, true, func(d dice) step { return sickenReplica(d.name(), d.IntN(4)) }},

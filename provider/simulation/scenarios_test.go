@@ -74,7 +74,9 @@ var scenarios = map[string]history{
 	}},
 }
 
-func TestScenarios(t *testing.T) {
+func TestScenarios(t *testing.T) { playAll(t, scenarios) }
+
+func playAll(t *testing.T, scenarios map[string]history) {
 	for name, h := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			if r := h.play(t); r.violation != nil {

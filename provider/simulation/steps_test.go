@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -128,7 +129,30 @@ func (w *world) undo(n via, name string, to int) reply {
 	defer w.locked(func() { f.userWrites = false })
 	r := w.sending(http.MethodPut, "/system/functions", map[string]any{"service": name, "undo": api.Undo{To: to}})(w.provider(int(n)))
 	f.undone = f.undone || r.status == http.StatusAccepted || r.status == http.StatusServiceUnavailable
+	var undone api.Undone
+	w.locked(func() {
+		if to == 0 && json.Unmarshal([]byte(r.body), &undone) == nil && f.rolledBack[undone.Restored] {
+			w.violate(undoSkipsFailed, "%s went back to revision %d", name, undone.Restored)
+		}
+	})
 	return r
+}
+
+// The ways to steer a rollout.
+const promote, abort = "promote", "abort"
+
+func (w *world) steer(n via, name, action string) reply {
+	return w.sending(http.MethodPut, "/system/functions", map[string]any{"service": name, action: struct{}{}})(w.provider(int(n)))
+}
+
+// steer is refused unless a rollout is under way.
+func steer(n via, name, action string) step {
+	return newStep(func(w *world) {
+		allowed := []int{w.function(name).found(), http.StatusConflict, http.StatusServiceUnavailable}
+		if r := w.steer(n, name, action); !slices.Contains(allowed, r.status) {
+			w.fail(writesAreKept, "the %s got %s", action, r)
+		}
+	}, "%s %s, via %d", action, name, n)
 }
 
 func undo(n via, name string) step {
@@ -191,6 +215,18 @@ func burst(n via, name string, calls int, each time.Duration) step {
 	}, "%d calls of %s to %s at once, via %d", calls, each, name, n)
 }
 
+// pacedCalls sends a call at each interval, to the providers in turn, whatever became of the last.
+func pacedCalls(name string, interval, each, lasting time.Duration, headers ...string) step {
+	return newStep(func(w *world) {
+		w.callers.Go(func() {
+			for n := 0; n < int(lasting/interval) && !w.failed(); n++ {
+				w.callers.Go(func() { w.call(n, name, each, headers...) })
+				time.Sleep(interval)
+			}
+		})
+	}, "a call of %s goes to %s every %s for %s, with the headers %q", each, name, interval, lasting, headers)
+}
+
 // Providers
 
 func addProvider() step {
@@ -249,6 +285,10 @@ func outage(lasting time.Duration) step {
 
 func setNodeDown(down bool) step {
 	return newStep(func(w *world) { w.cluster.SetNodeDown(1, down) }, "the second node is down: %t", down)
+}
+
+func setDatabaseDown(down bool) step {
+	return newStep(func(w *world) { w.cluster.SetDatabaseDown(down) }, "every replica fails its calls: %t", down)
 }
 
 func setImageMissing(image string, missing bool) step {

@@ -27,6 +27,9 @@ var images = map[string]memory.Image{
 	"better":  {Pull: 200 * time.Millisecond, Start: start, Linger: linger},
 	"slow":    {Start: start, Listen: 2 * time.Second, Linger: time.Second},
 	"erring":  {Start: start, Linger: linger, Replies: memory.Replies{Errors: 0.3, BrokenOff: 0.2}},
+	"flaky":   {Start: start, Linger: linger, Replies: memory.Replies{Errors: 1.0 / 3}},
+	"fails":   {Start: start, Linger: linger, Replies: memory.Replies{Errors: 1}, Lines: []string{"no such table"}},
+	"breaks":  {Start: start, Linger: linger, Replies: memory.Replies{BrokenOff: 1}},
 	"exits":   {Start: start, Linger: linger, ExitCode: 2, ExitAfter: 3 * time.Second},
 	"crashes": {Start: start, ExitCode: 3, Lines: []string{"panic: no database"}},
 	"hangs":   {Start: start, Listen: time.Hour},
@@ -50,6 +53,7 @@ type world struct {
 	platform *memory.Driver
 	client   *host
 	began    time.Time
+	seed     uint64
 	// callers ends when the last call has, and processes when the last provider has.
 	callers, processes sync.WaitGroup
 
@@ -62,8 +66,12 @@ type world struct {
 	imageMissing       map[string]*spans
 	steps              int
 	lastWrite          time.Time
-	trace              []string
-	violation          *violation
+	// providersChangedAt is when one last started or ended.
+	providersChangedAt time.Time
+	// counted is how many calls a scenario has passed over.
+	counted   int
+	trace     []string
+	violation *violation
 }
 
 // function is what has been seen of one name.
@@ -86,11 +94,12 @@ type function struct {
 	// sickenedAt is when one last fell sick.
 	sickenedAt        time.Time
 	workloads, writes int
+	releases
 }
 
 func newWorld(h history) *world {
 	w := &world{
-		began:     time.Now(),
+		began: time.Now(), seed: h.seed,
 		functions: map[orchestrators.Owner]*function{}, calls: map[string]*call{}, imageMissing: map[string]*spans{},
 	}
 	for image := range images {
@@ -173,6 +182,7 @@ func (w *world) recordStored(r orchestrators.Record, healthy memory.Healthy) {
 	f.unproven.set(!f.stored.Live() || f.stored.ServingRevision() == 0)
 	f.writes, w.lastWrite = f.writes+1, time.Now()
 	w.checkBounds(f)
+	w.followRelease(f, before, healthy)
 	if !before.Live() || !f.stored.Live() {
 		return
 	}
@@ -180,6 +190,7 @@ func (w *world) recordStored(r orchestrators.Record, healthy memory.Healthy) {
 		w.checkScaleDown(f)
 	}
 	w.checkAvailability(f, before, healthy)
+	w.checkOldStays(f, before)
 }
 
 func (w *world) workloadChanged(id orchestrators.WorkloadID, made bool) {
@@ -213,7 +224,10 @@ func describe(f *record.Function, healthy memory.Healthy) string {
 	if f.Live() {
 		parts[0] = fmt.Sprintf("wants %d of revision %d", f.Replicas, f.Newest().Number)
 		if f.Newest().Failure != "" {
-			parts[0] += " (failed)"
+			parts[0] += " (failed: " + f.Newest().Failure + ")"
+		}
+		if f.OnTrial() {
+			parts[0] += fmt.Sprint(", stage ", f.Rollout.Trial.Stage)
 		}
 	}
 	for _, w := range f.Workloads {
