@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
@@ -57,6 +58,32 @@ func (c *client) namespaces(ctx context.Context) ([]string, error) {
 	return call[[]string](ctx, c, http.MethodGet, "namespaces", nil, nil)
 }
 
+func (c *client) asyncCalls(ctx context.Context, query url.Values) (api.AsyncList, error) {
+	return call[api.AsyncList](ctx, c, http.MethodGet, "function/"+api.AsyncCalls, query, nil)
+}
+
+func (c *client) asyncCall(ctx context.Context, id string, withContent bool) (report.Call, error) {
+	query := url.Values{"id": {id}}
+	if withContent {
+		query.Set("content", "1")
+	}
+	found, err := call[report.Call](ctx, c, http.MethodGet, "function/"+api.AsyncCalls, query, nil)
+	if err == nil && found.State == "" {
+		err = c.stranger()
+	}
+	return found, err
+}
+
+func (c *client) changeCall(ctx context.Context, change api.AsyncChange) error {
+	body, err := json.Marshal(struct {
+		Async api.AsyncChange `json:"async"`
+	}{change})
+	if err == nil {
+		_, err = c.send(ctx, http.MethodPut, "functions", nil, body)
+	}
+	return err
+}
+
 // changeRollout sends an undo, a promote or an abort.
 func changeRollout[T api.Undone | api.Steered](ctx context.Context, c *client, id spec.ID, action api.RolloutAction) (answer T, err error) {
 	body, err := json.Marshal(struct {
@@ -71,13 +98,21 @@ func changeRollout[T api.Undone | api.Steered](ctx context.Context, c *client, i
 }
 
 func call[T any](ctx context.Context, c *client, method, route string, query url.Values, body []byte) (answer T, err error) {
+	data, err := c.send(ctx, method, route, query, body)
+	if err == nil && json.Unmarshal(data, &answer) != nil {
+		err = c.stranger()
+	}
+	return answer, err
+}
+
+func (c *client) send(ctx context.Context, method, route string, query url.Values, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	target := c.gateway.JoinPath("system", route)
 	target.RawQuery = query.Encode()
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return answer, err
+		return nil, err
 	}
 	if c.authorization != "" {
 		request.Header.Set("Authorization", c.authorization)
@@ -88,20 +123,17 @@ func call[T any](ctx context.Context, c *client, method, route string, query url
 
 	response, err := c.http.Do(request)
 	if err != nil {
-		return answer, c.unreachable(errors.Unwrap(err))
+		return nil, c.unreachable(errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
-		return answer, c.refused(response)
+		return nil, c.refused(response)
 	}
 	data, err := io.ReadAll(response.Body)
 	if err != nil {
-		return answer, c.unreachable(err)
+		return nil, c.unreachable(err)
 	}
-	if json.Unmarshal(data, &answer) != nil {
-		return answer, c.stranger()
-	}
-	return answer, nil
+	return data, nil
 }
 
 func (c *client) unreachable(cause error) error {

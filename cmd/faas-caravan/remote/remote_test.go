@@ -73,6 +73,7 @@ func run(ctx context.Context, line string) string {
 	var commands struct {
 		Status  Status  `cmd:""`
 		Rollout Rollout `cmd:""`
+		Async   Async   `cmd:""`
 	}
 	parsed, err := kong.Must(&commands).Parse(strings.Fields(line))
 	var out strings.Builder

@@ -68,6 +68,12 @@ func (s *screen) finish(text string) {
 	fmt.Fprint(s.out, text)
 }
 
+func finishJSON[T any](s *screen, value T) error {
+	text, err := printableJSON(value, true)
+	s.finish(text)
+	return err
+}
+
 // draw cuts the frame to the terminal, since a line that wrapped or scrolled could not be replaced.
 func (s *screen) draw(frame string) {
 	const wrapOff, wrapOn, clearLine, clearBelow = "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"

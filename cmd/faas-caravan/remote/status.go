@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -86,7 +87,13 @@ func (c *Status) renderList(ctx context.Context, gateway *client, in spec.ID) (s
 	case c.JSON:
 		return printableJSON(functions, !c.Watch)
 	case len(functions) > 0:
-		return functionTable(functions).String(), nil
+		text := functionTable(functions).String()
+		for _, t := range []table{scheduleTable(functions), backlogTable(functions)} {
+			if t != nil {
+				text += "\n" + t.wrapped()
+			}
+		}
+		return text + queueProblem(ctx, gateway), nil
 	case c.AllNamespaces:
 		return "There are no functions.\n", nil
 	}
@@ -101,14 +108,25 @@ func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (st
 	case c.JSON:
 		return printableJSON(f, !c.Watch)
 	}
-	text := summaryTable(f).String()
+	text := summaryTable(f).wrapped()
 	if len(f.RecentCalls) > 0 {
 		text += "\n" + callsTable(f).String()
 	}
 	if len(f.ReplicaDetails) > 0 {
 		text += "\n" + replicaTable(f.ReplicaDetails).String()
 	}
-	return text, nil
+	return text + queueProblem(ctx, gateway), nil
+}
+
+// queueProblem keeps a queue that is away from looking empty. An older provider refuses the question.
+func queueProblem(ctx context.Context, gateway *client) string {
+	list, err := gateway.asyncCalls(ctx, url.Values{"limit": {"0"}})
+	if err != nil || list.Queue.Problem == "" {
+		return ""
+	}
+	var t table
+	t.add("No async calls:", list.Queue.Problem)
+	return "\n" + t.wrapped()
 }
 
 func nameOf(f api.FunctionStatus) string {
@@ -156,6 +174,15 @@ func summaryTable(f api.FunctionStatus) (t table) {
 	}
 	t.add("Replicas:", replicas)
 	t.add("Calls:", fmt.Sprintf("%d in flight, %d held, %d in all", f.InFlight, f.Held, f.InvocationCount))
+	if f.Async != (report.Backlog{}) {
+		t.add("Async:", describeBacklog(f.Async))
+	}
+	if f.RetryNote != "" {
+		t.add("Ignored:", f.RetryNote)
+	}
+	if f.Schedule != nil {
+		t.addSchedule(f.Schedule)
+	}
 	return t
 }
 

@@ -9,6 +9,9 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/mitchellh/go-wordwrap"
 )
 
 // printable spells out whatever a terminal would act on. All text from the server passes through it.
@@ -70,6 +73,35 @@ func (t table) String() string {
 	return b.String()
 }
 
+// under returns the rows below a heading, or no table if there are none.
+func (t table) under(heading ...string) table {
+	if len(t) == 0 {
+		return nil
+	}
+	return append(table{heading}, t...)
+}
+
+// wrapped breaks the last column between words, so that the table fits 80 columns if they do.
+func (t table) wrapped() string {
+	const lineWidth, leastRoom, padding = 80, 24, 2
+	last, room := len(t[0])-1, lineWidth
+	for column := range last {
+		width := 0
+		for _, row := range t {
+			width = max(width, utf8.RuneCountInString(row[column]))
+		}
+		room -= width + padding
+	}
+	var broken table
+	for _, row := range t {
+		lead := row[:last:last]
+		for line := range strings.SplitSeq(wordwrap.WrapString(row[last], uint(max(room, leastRoom))), "\n") {
+			broken, lead = append(broken, append(lead, line)), make([]string, last)
+		}
+	}
+	return broken.String()
+}
+
 // age is the time since then, in its largest unit.
 func age(then time.Time) string {
 	switch d := max(time.Since(then), 0); {
@@ -85,3 +117,16 @@ func age(then time.Time) string {
 		return fmt.Sprintf("%dd", d/(24*time.Hour))
 	}
 }
+
+// relative is a time as "in 5m" or "5m ago".
+func relative(at time.Time) string {
+	switch left := time.Until(at); {
+	case at.IsZero():
+		return "-"
+	case left > 0:
+		return "in " + age(time.Now().Add(-left))
+	}
+	return age(at) + " ago"
+}
+
+func moment(at time.Time) string { return at.UTC().Format(time.RFC3339) + " (" + relative(at) + ")" }
