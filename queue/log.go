@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 )
@@ -26,8 +27,14 @@ func (l *log) Fatalf(format string, v ...any) {
 	}
 }
 
+func (l *log) Warnf(format string, v ...any) {
+	// At every start NATS advises against MaxPayload, and against a password that only this process holds.
+	if !strings.HasPrefix(format, "Maximum payloads") && !strings.HasPrefix(format, "Plaintext passwords") {
+		l.to.Warn(fmt.Sprintf(format, v...))
+	}
+}
+
 func (l *log) Errorf(format string, v ...any)  { l.to.Error(fmt.Sprintf(format, v...)) }
-func (l *log) Warnf(format string, v ...any)   { l.to.Warn(fmt.Sprintf(format, v...)) }
 func (l *log) Noticef(format string, v ...any) { l.to.Debug(fmt.Sprintf(format, v...)) }
 func (l *log) Debugf(format string, v ...any)  { l.to.Trace(fmt.Sprintf(format, v...)) }
 func (l *log) Tracef(string, ...any)           {}

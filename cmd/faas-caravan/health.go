@@ -27,7 +27,7 @@ func (h *health) Run(ctx context.Context) error {
 	}
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("no provider answers on metrics_port: %w", err)
+		return fmt.Errorf("nothing answers on metrics_port: %w", err)
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {

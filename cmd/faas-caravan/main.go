@@ -16,11 +16,12 @@ import (
 
 type commands struct {
 	Serve   serve          `cmd:"" default:"withargs" help:"Run the provider. This is what happens with no command."`
+	Queue   queueCommand   `cmd:"" help:"Run the queue that holds async calls."`
 	Status  remote.Status  `cmd:"" help:"Show functions, or one function's replicas."`
 	Rollout remote.Rollout `cmd:"" help:"Wait for, list, promote, abort or undo a function's rollouts."`
 	Async   remote.Async   `cmd:"" help:"List, show, retry or cancel async calls."`
 	Doctor  doctor         `cmd:"" help:"Check that a cluster can run functions."`
-	Health  health         `cmd:"" help:"Exit 0 if the provider on this machine is ready."`
+	Health  health         `cmd:"" help:"Exit 0 if the provider or queue on this machine is ready."`
 	Version version        `cmd:"" help:"Print the release and commit."`
 }
 

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-	"github.com/openfaas/faas-provider/auth"
-
 	"github.com/faas-caravan/faas-caravan/provider"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
@@ -28,10 +25,9 @@ type serve struct {
 	AdvertiseAddress address `env:"advertise_address" group:"Serving" placeholder:"IP" help:"Where other providers reach this one. By default its address toward the replicas."`
 	TLSCertFile      string  `env:"tls_cert_file" group:"Serving" placeholder:"FILE" help:"Serve the port with TLS, with this certificate."`
 	TLSKeyFile       string  `env:"tls_key_file" group:"Serving" placeholder:"FILE" help:"The certificate's key."`
-	BasicAuth        toggle  `env:"basic_auth" group:"Serving" default:"true" help:"Require a login for all of /system/."`
-	SecretMountPath  string  `env:"secret_mount_path" group:"Serving" default:"/run/secrets" help:"The directory with the files basic-auth-user and basic-auth-password."`
-	Standalone       toggle  `env:"standalone" group:"Serving" help:"Answer faas-cli as the gateway would, for use without one."`
-	Schedules        toggle  `env:"schedules" group:"Serving" default:"true" help:"Run functions on their schedules. Turn it off if the cron connector does."`
+	loginSettings
+	Standalone toggle `env:"standalone" group:"Serving" help:"Answer faas-cli as the gateway would, for use without one."`
+	Schedules  toggle `env:"schedules" group:"Serving" default:"true" help:"Run functions on their schedules. Turn it off if the cron connector does."`
 
 	ReadTimeout     duration `env:"read_timeout" group:"Limits" default:"5m" help:"The time to read a request's body."`
 	WriteTimeout    duration `env:"write_timeout" group:"Limits" default:"5m" help:"The time for a call, and for a drain, unless the function sets its own."`
@@ -39,8 +35,7 @@ type serve struct {
 	HoldLimit       count    `env:"hold_limit" group:"Limits" default:"1000" help:"How many calls may wait for one function."`
 	ShutdownTimeout duration `env:"shutdown_timeout" group:"Limits" placeholder:"TIME" help:"The time to finish calls after SIGTERM. By default hold_timeout plus write_timeout."`
 
-	LogLevel  logLevel  `env:"log_level" group:"Logging" default:"info" help:"trace, debug, info, warn or error."`
-	LogFormat logFormat `env:"log_format" group:"Logging" default:"text" help:"text or json."`
+	logSettings
 }
 
 func (*serve) Help() string {
@@ -48,7 +43,7 @@ func (*serve) Help() string {
 }
 
 func (s *serve) Run(ctx context.Context) error {
-	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(string(s.LogLevel)), JSONFormat: s.LogFormat == "json"})
+	logger := s.logger()
 	registry := metrics.New()
 	driver, err := s.driver(registry.OrchestratorAnswered)
 	if err != nil {
@@ -83,16 +78,4 @@ func (s *serve) Run(ctx context.Context) error {
 		return err
 	}
 	return p.Run(ctx)
-}
-
-func (s *serve) credentials() (*auth.BasicAuthCredentials, error) {
-	if !s.BasicAuth {
-		return nil, nil
-	}
-	credentials, err := (&auth.ReadBasicAuthFromDisk{SecretMountPath: s.SecretMountPath}).Read()
-	if err != nil || credentials.User == "" || credentials.Password == "" {
-		return nil, fmt.Errorf("there is no login in %s: put one in the files basic-auth-user and basic-auth-password there, "+
-			"point secret_mount_path at them, or set basic_auth=false", s.SecretMountPath)
-	}
-	return credentials, nil
 }

@@ -1,12 +1,12 @@
-# The provider, the OpenFaaS gateway and Prometheus, on one client with host
-# networking. Needs no Consul, Vault or CNI plugins. docs/nomad.md says how to
-# install it.
+# The provider, its queue, the OpenFaaS gateway and Prometheus, on one client
+# with host networking. Needs no Consul, Vault or CNI plugins. docs/nomad.md says
+# how to install it.
 #
 # The gateway answers on port 8080 of the node, and functions reach it as
 # http://gateway:8080.
 
 variable "node" {
-  description = "Name of the client that runs all three, as `nomad node status` shows it."
+  description = "Name of the client that runs all four, as `nomad node status` shows it."
   type        = string
 }
 
@@ -44,8 +44,19 @@ variable "prometheus_bind" {
   default     = "127.0.0.1"
 }
 
+variable "queue_replicas" {
+  description = "Three times NAME=ADDRESS: the clients of a queue of three replicas. The first is var.node."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = length(var.queue_replicas) == 0 || length(var.queue_replicas) == 3
+    error_message = "Name three clients, each as NAME=ADDRESS."
+  }
+}
+
 variable "async" {
-  description = "Adds the gateway's queue for /async-function/."
+  description = "Adds the gateway's own queue for its /async-function/."
   type        = bool
   default     = false
 }
@@ -65,6 +76,19 @@ locals {
     basic-auth-user     = "user"
     basic-auth-password = "password"
   }
+
+  # A single queue listens where only the provider can reach it.
+  replicated = length(var.queue_replicas) > 0
+  queues = [for i, replica in(length(var.queue_replicas) > 0 ? var.queue_replicas : ["${var.node}=127.0.0.1"]) : {
+    name      = i == 0 ? "queue" : "queue-${i + 1}"
+    node      = split("=", replica)[0]
+    address   = split("=", replica)[1]
+    port      = 4222 + i
+    peer_port = 6222 + i
+  }]
+
+  # The gateway's own NATS makes way for the queue.
+  nats_port = var.async ? "4221" : "4222"
 }
 
 # The provider and the gateway survive an outage of the servers. Without the
@@ -77,11 +101,6 @@ job "faas-caravan" {
   node_pool   = var.node_pool
   priority    = 70 # placed ahead of functions
 
-  constraint {
-    attribute = "${node.unique.name}"
-    value     = var.node
-  }
-
   update {
     min_healthy_time = "2s"
     auto_revert      = true
@@ -89,6 +108,11 @@ job "faas-caravan" {
 
   group "provider" {
     disconnect { lost_after = "24h" }
+
+    constraint {
+      attribute = "${node.unique.name}"
+      value     = var.node
+    }
 
     # The new provider starts beside the old one, and both listen on 8081 until
     # the old one has drained. Declaring 8081 as a static port would forbid that.
@@ -144,6 +168,7 @@ job "faas-caravan" {
         advertise_address   = "${NOMAD_IP_metrics}"
         gateway_address     = "${NOMAD_IP_metrics}"
         write_timeout       = "5m"
+        queue_url           = join(",", [for queue in local.queues : "nats://${queue.address}:${queue.port}"])
         insecure_registries = var.insecure_registries
         secret_mount_path   = "${NOMAD_SECRETS_DIR}"
         DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
@@ -202,8 +227,106 @@ job "faas-caravan" {
     }
   }
 
+  # Async calls wait here. The store is a host volume: Nomad gives up an ephemeral
+  # disk when the job is stopped, and a default client refuses Docker's volumes.
+  dynamic "group" {
+    for_each = local.queues
+    labels   = [group.value.name]
+    content {
+      disconnect { lost_after = "24h" }
+
+      constraint {
+        attribute = "${node.unique.name}"
+        value     = group.value.node
+      }
+
+      volume "store" {
+        type   = "host"
+        source = "faas-caravan-${group.value.name}"
+      }
+
+      network {
+        port "health" {}
+        port "clients" {
+          static = group.value.port
+        }
+        port "peers" {
+          static = group.value.peer_port
+        }
+      }
+
+      service {
+        name     = "faas-caravan-queue"
+        provider = "nomad"
+        port     = "health"
+
+        check {
+          type     = "http"
+          path     = "/healthz"
+          interval = "2s"
+          timeout  = "2s"
+        }
+      }
+
+      restart {
+        attempts = 10
+        interval = "1m"
+        delay    = "1s"
+        mode     = "delay"
+      }
+
+      task "queue" {
+        driver       = "docker"
+        kill_timeout = "30s"
+
+        config {
+          image           = var.provider_image
+          args            = ["queue"]
+          network_mode    = "host"
+          readonly_rootfs = true
+          cap_drop        = ["all"]
+        }
+
+        volume_mount {
+          volume      = "store"
+          destination = "/var/lib/faas-caravan"
+        }
+
+        env {
+          queue_bind        = local.replicated ? "0.0.0.0" : "127.0.0.1"
+          queue_port        = group.value.port
+          queue_peers       = local.replicated ? join(",", [for queue in local.queues : "${queue.address}:${queue.peer_port}"]) : ""
+          queue_replica     = group.key + 1
+          metrics_port      = "${NOMAD_PORT_health}"
+          secret_mount_path = "${NOMAD_SECRETS_DIR}"
+        }
+
+        dynamic "template" {
+          for_each = local.login_files
+          content {
+            destination          = "secrets/${template.key}"
+            data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
+            error_on_missing_key = true
+            change_mode          = "noop"
+            once                 = true
+          }
+        }
+
+        resources {
+          cpu    = 500
+          memory = 512
+        }
+      }
+    }
+  }
+
   group "gateway" {
     disconnect { lost_after = "24h" }
+
+    constraint {
+      attribute = "${node.unique.name}"
+      value     = var.node
+    }
 
     network {
       port "http" {
@@ -236,7 +359,7 @@ job "faas-caravan" {
         function_namespace     = "openfaas-fn"
         faas_prometheus_host   = "127.0.0.1"
         faas_nats_address      = var.async ? "127.0.0.1" : ""
-        faas_nats_port         = "4222"
+        faas_nats_port         = local.nats_port
         basic_auth             = "true"
         secret_mount_path      = "${NOMAD_SECRETS_DIR}"
         scale_from_zero        = "false" # the provider holds calls and wakes functions itself
@@ -285,7 +408,7 @@ job "faas-caravan" {
           image        = var.nats_image
           network_mode = "host"
           cap_drop     = ["all"]
-          args         = ["--store", "memory", "--cluster_id", "faas-cluster", "--addr", "127.0.0.1"]
+          args         = ["--store", "memory", "--cluster_id", "faas-cluster", "--addr", "127.0.0.1", "--port", local.nats_port]
         }
       }
     }
@@ -299,12 +422,14 @@ job "faas-caravan" {
         config {
           image           = var.queue_worker_image
           network_mode    = "host"
+          extra_hosts     = ["gateway:127.0.0.1"] # for callbacks to functions
           readonly_rootfs = true
           cap_drop        = ["all"]
         }
 
         env {
           faas_nats_address    = "127.0.0.1"
+          faas_nats_port       = local.nats_port
           faas_gateway_address = "127.0.0.1"
           ack_wait             = "6m15s" # longer than the gateway's timeouts, or a slow call is made twice
         }
@@ -315,6 +440,11 @@ job "faas-caravan" {
   # The gateway cannot list functions without it.
   group "prometheus" {
     disconnect { lost_after = "24h" }
+
+    constraint {
+      attribute = "${node.unique.name}"
+      value     = var.node
+    }
 
     network {
       port "http" {

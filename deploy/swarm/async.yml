@@ -1,4 +1,5 @@
-# Adds the gateway's queue for /async-function/. Lay it over stack.yml.
+# Adds the gateway's own queue for its /async-function/. Lay it over stack.yml.
+# docs/swarm.md has its limits.
 version: "3.8"
 
 services:

@@ -1,5 +1,5 @@
-# The provider, the OpenFaaS gateway and Prometheus. docs/swarm.md says how to
-# install it.
+# The provider, its queue, the OpenFaaS gateway and Prometheus. docs/swarm.md
+# says how to install it.
 #
 # The gateway answers on port 8080 of the node that GATEWAY_NODE names, and
 # functions reach it as http://gateway:8080. Nothing here needs IPVS or the
@@ -10,7 +10,7 @@ version: "3.8"
 # dash, which `docker stack` would take for the start of a default.
 x-gateway-node: &gateway-node
   constraints:
-    - node.hostname == ${GATEWAY_NODE:?set it to the host name of the node for the gateway and Prometheus}
+    - node.hostname == ${GATEWAY_NODE:?set it to the host name of the node for the gateway, the queue and Prometheus}
 
 services:
   provider:
@@ -21,11 +21,12 @@ services:
     environment:
       orchestrator: swarm
       write_timeout: 5m
+      queue_url: nats://queue:4222
       insecure_registries: ${INSECURE_REGISTRIES:-}
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
     secrets: [basic-auth-user, basic-auth-password]
-    networks: [openfaas]
+    networks: [openfaas, jetstream]
     stop_grace_period: 6m30s # a held call (60s), then write_timeout
     deploy:
       endpoint_mode: dnsrr
@@ -40,6 +41,27 @@ services:
         order: start-first
       restart_policy:
         delay: 1s
+
+  # Async calls wait here. queue-replicas.yml makes it three.
+  queue:
+    image: ${PROVIDER_IMAGE:-localhost/faas-caravan:local}
+    command: [queue]
+    read_only: true
+    cap_drop: [ALL]
+    secrets: [basic-auth-user, basic-auth-password]
+    networks: [jetstream]
+    healthcheck:
+      start_period: 10m # it checks a large store after a crash
+    stop_grace_period: 30s
+    volumes:
+      - queue:/var/lib/faas-caravan
+    deploy:
+      endpoint_mode: dnsrr
+      resources:
+        limits: {memory: 512M}
+      restart_policy:
+        delay: 1s
+      placement: *gateway-node
 
   # It has no memory limit: it cannot refuse calls, so a limit could only kill it.
   gateway:
@@ -79,9 +101,11 @@ services:
       endpoint_mode: dnsrr
       placement: *gateway-node
 
-# Made beforehand, because functions stay on it when the stack is removed.
 networks:
+  # Made beforehand, because functions stay on it when the stack is removed.
   openfaas: {external: true}
+  # No function is on it.
+  jetstream: {internal: true}
 
 secrets:
   basic-auth-user: {external: true}
@@ -93,3 +117,4 @@ configs:
 
 volumes:
   prometheus: {}
+  queue: {}

@@ -34,7 +34,7 @@ const (
 	extraInstallationPrefix = "it-"
 )
 
-// Cluster is a test cluster with the provider, the gateway and Prometheus on it.
+// Cluster is a test cluster with the provider, its queue, the gateway and Prometheus on it.
 type Cluster struct {
 	Orchestrator string
 	Password     string
@@ -118,6 +118,11 @@ func (c *Cluster) removeLeftovers(ctx context.Context) error {
 	}
 	if err := c.Main.removeContainers(ctx, shippedProviders()); err != nil {
 		return err
+	}
+	for _, node := range []*Node{c.Main, c.Second} {
+		if err := errors.Join(node.removeContainers(ctx, shippedQueues()), c.platform.emptyQueue(ctx, node)); err != nil {
+			return fmt.Errorf("remove the queue of an earlier run: %w", err)
+		}
 	}
 	return c.platform.purge(ctx, func(installation string) bool {
 		return installation == Shipped || strings.HasPrefix(installation, extraInstallationPrefix)

@@ -54,6 +54,11 @@ func (n nomadPlatform) removeProvider(ctx context.Context) error {
 	return n.purgeJobs(ctx, func(id string) bool { return id == shippedJob })
 }
 
+func (nomadPlatform) emptyQueue(ctx context.Context, node *Node) error {
+	_, err := node.docker(ctx, "exec", "sh", "-c", "rm -rf /var/lib/nomad/host_volumes/*/*")
+	return err
+}
+
 func (nomadPlatform) network() container.NetworkMode { return "host" }
 
 func (n nomadPlatform) connectProvider(node *Node, config *container.Config, _ *container.HostConfig) {

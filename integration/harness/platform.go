@@ -19,7 +19,10 @@ import (
 // platform is what the harness does differently on Swarm and Nomad.
 type platform interface {
 	findProvider(ctx context.Context) (providerURLs, error)
+	// removeProvider removes the shipped provider and its queue.
 	removeProvider(ctx context.Context) error
+	// emptyQueue removes what the queue has stored on the node, once it has stopped.
+	emptyQueue(ctx context.Context, node *Node) error
 	// network is the one from which a container on the main node reaches the replicas.
 	network() container.NetworkMode
 	// connectProvider lets an extra provider reach the orchestrator.

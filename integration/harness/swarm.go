@@ -35,7 +35,16 @@ func (s swarmPlatform) findProvider(ctx context.Context) (providerURLs, error) {
 }
 
 func (s swarmPlatform) removeProvider(ctx context.Context) error {
-	return UnlessGone(s.manager.Engine.ServiceRemove(ctx, "openfaas_provider"))
+	var failures error
+	for _, name := range []string{"provider", "queue", "queue-2", "queue-3"} {
+		failures = errors.Join(failures, UnlessGone(s.manager.Engine.ServiceRemove(ctx, "openfaas_"+name)))
+	}
+	return failures
+}
+
+func (swarmPlatform) emptyQueue(ctx context.Context, node *Node) error {
+	_, err := node.docker(ctx, "exec", "sh", "-c", "rm -rf /var/lib/docker/volumes/openfaas_queue*/_data/*")
+	return err
 }
 
 func (swarmPlatform) network() container.NetworkMode { return "openfaas" }

@@ -23,6 +23,7 @@ type function struct {
 	info       reply.Info
 	ballast    [][]byte
 	notReadyTo time.Time
+	received   []reply.Callback
 }
 
 func (f *function) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -41,6 +41,8 @@ var routes = map[string]func(*call) error{
 	"print":     output,    // the body, or ?mb=N of lines, to stdout or ?to=stderr
 	"allocate":  allocate,  // keeps ?mb=N of memory
 	"fetch":     fetch,     // relays GET ?url=
+	"callback":  callback,  // keeps the request as a reply.Callback
+	"callbacks": callbacks, // those kept, after the first ?skip=N
 }
 
 type call struct {

@@ -36,3 +36,10 @@ type Echo struct {
 	ContentLength int64       `json:"contentLength"`
 	Body          []byte      `json:"body"`
 }
+
+// Callback is a request that /callback has kept.
+type Callback struct {
+	Header http.Header
+	Body   []byte
+	At     time.Time
+}
