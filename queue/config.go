@@ -66,7 +66,8 @@ func (c Config) options() (*server.Options, error) {
 	// A replica that has lost its disk comes back under its old name, and is filled again.
 	options.ServerName = "queue-" + strconv.Itoa(c.Replica)
 	options.StoreDir = c.replicaStore()
-	options.Cluster = server.ClusterOpts{Name: "faas-caravan", Host: c.Host, NoAdvertise: true, PingInterval: 2 * time.Second}
+	options.Cluster = server.ClusterOpts{Name: "faas-caravan", Host: c.Host, NoAdvertise: true, PingInterval: 2 * time.Second, PoolSize: 1}
+	options.ReconnectErrorReports = 60 // a line a minute about a replica that is down
 	var login *url.Userinfo
 	if c.Token != "" {
 		options.Cluster.Username, options.Cluster.Password = "queue", c.Token

@@ -33,14 +33,18 @@ func join(ctx context.Context, config Config, started func(*Server)) error {
 	}
 	defer replica.close()
 	started(replica.Server)
+	if err := replica.answerFilled(config.Replica); err != nil {
+		return err
+	}
 
-	for attempt := 0; ; attempt++ {
+	for said := ""; ; {
 		err := replica.open(ctx, config)
 		if err == nil {
 			return os.WriteFile(config.joinedFile(), nil, 0o600)
 		} else if errors.Is(err, errAlreadyOpen) {
 			return fmt.Errorf("%s holds a single queue, and %w: run it without queue_peers until its calls are done, then empty it", config.Dir, err)
-		} else if attempt%10 == 0 {
+		} else if err.Error() != said {
+			said = err.Error()
 			config.Logger.Info("waiting for all three replicas", "cause", err)
 		}
 		select {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -14,8 +13,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// moveTimeout bounds the move of one stream.
-const moveTimeout = 30 * time.Minute
+const (
+	moveTimeout = 30 * time.Minute // for one stream
+	stepTimeout = 20 * time.Second // for one request
+)
 
 // moveIn copies a single queue's streams into the cluster, and then removes its store.
 func moveIn(ctx context.Context, config Config, cluster jetstream.JetStream) error {
@@ -84,7 +85,7 @@ func copyStream(ctx context.Context, name string, from *nats.Conn, to jetstream.
 		if len(chunk.Data) == 0 {
 			break
 		}
-		if _, err := to.Conn().Request(restore.DeliverSubject, chunk.Data, stepTimeout); err != nil {
+		if _, err := deliver(ctx, to.Conn(), restore.DeliverSubject, chunk.Data); err != nil {
 			return err
 		}
 		if chunk.Reply != "" {
@@ -101,11 +102,21 @@ func copyStream(ctx context.Context, name string, from *nats.Conn, to jetstream.
 	if err != nil {
 		return err
 	}
-	return waitReplicated(ctx, to, name, backup.State.LastSeq)
+	return waitFilled(ctx, to.Conn(), name, backup.State.LastSeq)
 }
 
-// stepTimeout bounds one request of a move.
-const stepTimeout = 20 * time.Second
+// deliver waits for a listener, since word of another replica's subscription can come after its reply.
+func deliver(ctx context.Context, conn *nats.Conn, subject string, body []byte) (*nats.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	for {
+		reply, err := conn.RequestWithContext(ctx, subject, body)
+		if !errors.Is(err, nats.ErrNoResponders) {
+			return reply, err
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
 
 type apiResponse interface{ ToError() error }
 
@@ -114,9 +125,7 @@ func ask[Request any](ctx context.Context, conn *nats.Conn, subject string, requ
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	reply, err := conn.RequestWithContext(ctx, subject, body)
+	reply, err := deliver(ctx, conn, subject, body)
 	if err != nil {
 		return err
 	}
@@ -130,21 +139,3 @@ func decode(reply *nats.Msg, response apiResponse) error {
 	return response.ToError()
 }
 
-// waitReplicated waits until every replica has the stream, since a restore fills only one.
-func waitReplicated(ctx context.Context, js jetstream.JetStream, name string, last uint64) error {
-	behind := func(peer *jetstream.PeerInfo) bool { return !peer.Current || peer.Lag > 0 }
-	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-		asking, cancel := context.WithTimeout(ctx, 2*time.Second)
-		stream, err := js.Stream(asking, name)
-		cancel()
-		if err != nil {
-			continue
-		}
-		info := stream.CachedInfo()
-		if info.State.LastSeq == last && info.Cluster != nil && info.Cluster.Leader != "" &&
-			len(info.Cluster.Replicas) == replicas-1 && !slices.ContainsFunc(info.Cluster.Replicas, behind) {
-			return nil
-		}
-	}
-	return ctx.Err()
-}
