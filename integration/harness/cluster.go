@@ -113,20 +113,21 @@ func (c *Cluster) build(ctx context.Context) error {
 
 // removeLeftovers stops the providers first, since they would put workloads back.
 func (c *Cluster) removeLeftovers(ctx context.Context) error {
-	if err := errors.Join(c.removeProcesses(ctx), c.platform.removeProvider(ctx)); err != nil {
-		return fmt.Errorf("remove the providers of an earlier run: %w", err)
-	}
-	if err := c.Main.removeContainers(ctx, shippedProviders()); err != nil {
-		return err
-	}
-	for _, node := range []*Node{c.Main, c.Second} {
-		if err := errors.Join(node.removeContainers(ctx, shippedQueues()), c.platform.emptyQueue(ctx, node)); err != nil {
-			return fmt.Errorf("remove the queue of an earlier run: %w", err)
-		}
+	if err := errors.Join(c.removeProcesses(ctx), c.removeShipped(ctx)); err != nil {
+		return fmt.Errorf("remove the providers and queues of an earlier run: %w", err)
 	}
 	return c.platform.purge(ctx, func(installation string) bool {
 		return installation == Shipped || strings.HasPrefix(installation, extraInstallationPrefix)
 	})
+}
+
+// removeShipped removes the shipped provider, and the queue with its calls.
+func (c *Cluster) removeShipped(ctx context.Context) error {
+	failures := errors.Join(c.platform.removeProvider(ctx), c.Main.removeContainers(ctx, shippedProviders()))
+	for _, node := range []*Node{c.Main, c.Second} {
+		failures = errors.Join(failures, node.removeContainers(ctx, shippedQueues()), c.platform.emptyQueue(ctx, node))
+	}
+	return failures
 }
 
 func (c *Cluster) install(ctx context.Context) error {

@@ -54,6 +54,17 @@ func (n nomadPlatform) removeProvider(ctx context.Context) error {
 	return n.purgeJobs(ctx, func(id string) bool { return id == shippedJob })
 }
 
+func (n nomadPlatform) uninstall(ctx context.Context) error {
+	if err := n.removeProvider(ctx); err != nil {
+		return err
+	}
+	left, err := n.main.Engine.ContainerList(ctx, container.ListOptions{Filters: shippedQueues()})
+	if len(left) > 0 {
+		return errors.New("the queue still runs")
+	}
+	return errors.Join(err, n.collectGarbage(ctx))
+}
+
 func (nomadPlatform) emptyQueue(ctx context.Context, node *Node) error {
 	_, err := node.docker(ctx, "exec", "sh", "-c", "rm -rf /var/lib/nomad/host_volumes/*/*")
 	return err

@@ -21,6 +21,8 @@ type platform interface {
 	findProvider(ctx context.Context) (providerURLs, error)
 	// removeProvider removes the shipped provider and its queue.
 	removeProvider(ctx context.Context) error
+	// uninstall removes the shipped stack or job, and says what is left of it.
+	uninstall(ctx context.Context) error
 	// emptyQueue removes what the queue has stored on the node, once it has stopped.
 	emptyQueue(ctx context.Context, node *Node) error
 	// network is the one from which a container on the main node reaches the replicas.

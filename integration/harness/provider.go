@@ -132,8 +132,20 @@ func (p *Process) writeLogin(t T) {
 // release, and returns once the old one has gone. It is not for parallel tests.
 func (c *Cluster) UpgradeProvider(t T, release string) {
 	t.Helper()
-	_, err := run(t.Context(), "env", "RELEASE="+release, c.Root+"/scripts/install", c.Orchestrator)
+	c.Install(t, "RELEASE="+release)
+}
+
+// Install runs scripts/install again, with variables written "NAME=value". It is not for parallel tests.
+func (c *Cluster) Install(t T, variables ...string) {
+	t.Helper()
+	_, err := run(t.Context(), "env", append(variables, c.Root+"/scripts/install", c.Orchestrator)...)
 	must.OK(t, err)
+}
+
+// Uninstall removes the shipped stack or job as the manual does, which leaves functions and volumes.
+func (c *Cluster) Uninstall(t T) {
+	t.Helper()
+	Eventually(t, Patience, "the shipped installation to go", func() error { return c.platform.uninstall(t.Context()) })
 }
 
 // shippedProviders matches the containers' names on Swarm and on Nomad.

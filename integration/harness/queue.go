@@ -1,11 +1,16 @@
 package harness
 
 import (
+	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // Queue is a queue that a test started. It keeps its address and its store when it is started again.
@@ -41,6 +46,33 @@ func (q *Queue) Start(t T) {
 		}
 		return nil
 	})
+}
+
+// ReplicateQueue takes the manual's step to three replicas: the first two on Main, and the third on Second.
+// When the test ends there is one again, and it is empty. It is not for parallel tests.
+func (c *Cluster) ReplicateQueue(t T) {
+	t.Helper()
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), longestCall)
+		defer cancel()
+		must.OK(t, errors.Join(c.removeShipped(ctx), c.install(ctx)))
+	})
+	c.Install(t, "QUEUE_REPLICAS=3")
+}
+
+// KillQueue ends one replica of the shipped queue on the main node as kill -9 does. The orchestrator starts it again.
+func (c *Cluster) KillQueue(t T, replica int) {
+	t.Helper()
+	listed, err := c.Main.Engine.ContainerList(t.Context(), container.ListOptions{Filters: shippedQueues()})
+	must.OK(t, err)
+	for _, summary := range listed {
+		p := &Process{node: c.Main, containerID: summary.ID}
+		if len(listed) == 1 || slices.Contains(p.Inspect(t).Config.Env, "queue_replica="+strconv.Itoa(replica)) {
+			p.Signal(t, "SIGKILL")
+			return
+		}
+	}
+	t.Fatalf("replica %d of the queue does not run on %s", replica, c.Main.Name)
 }
 
 // shippedQueues matches the containers' names on Swarm and on Nomad, but not the gateway's queue-worker.

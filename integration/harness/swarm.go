@@ -42,6 +42,15 @@ func (s swarmPlatform) removeProvider(ctx context.Context) error {
 	return failures
 }
 
+func (s swarmPlatform) uninstall(ctx context.Context) error {
+	_, removeErr := s.manager.docker(ctx, "exec", "docker", "stack", "rm", Shipped)
+	left, err := s.manager.docker(ctx, "exec", "sh", "-c", "docker ps -aq -f $0 && docker network ls -q -f $0", "label=com.docker.stack.namespace="+Shipped)
+	if left != "" {
+		return errors.Join(removeErr, fmt.Errorf("left: %q", left))
+	}
+	return err
+}
+
 func (swarmPlatform) emptyQueue(ctx context.Context, node *Node) error {
 	_, err := node.docker(ctx, "exec", "sh", "-c", "rm -rf /var/lib/docker/volumes/openfaas_queue*/_data/*")
 	return err
