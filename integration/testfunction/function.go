@@ -37,6 +37,9 @@ func (f *function) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !found {
 		route = echo
 	}
+	if r.Header.Get("X-Scheduled-Time") != "" {
+		route = callback // a scheduled run cannot name a route
+	}
 	if name != "stats" && name != "ready" {
 		defer f.count(r)()
 	}

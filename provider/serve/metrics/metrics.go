@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -71,6 +72,7 @@ var (
 	desired   = prometheus.NewDesc("faas_caravan_replicas_desired", "The function's desired count.", functionLabels, nil)
 	available = prometheus.NewDesc("faas_caravan_replicas_available", "Replicas that this provider would send a call to.", functionLabels, nil)
 	failed    = prometheus.NewDesc("faas_caravan_rollout_failed", "1 while the function's latest rollout has failed; absent otherwise.", functionLabels, nil)
+	overdue   = prometheus.NewDesc("faas_caravan_schedule_overdue_seconds", "How long a scheduled run has been due without starting.", functionLabels, nil)
 )
 
 type functions func() []report.Function
@@ -79,6 +81,7 @@ func (functions) Describe(out chan<- *prometheus.Desc) {
 	out <- desired
 	out <- available
 	out <- failed
+	out <- overdue
 }
 
 func (list functions) Collect(out chan<- prometheus.Metric) {
@@ -90,6 +93,9 @@ func (list functions) Collect(out chan<- prometheus.Metric) {
 		gauge(available, f.AvailableReplicas)
 		if f.Rollout.State == report.Failed {
 			gauge(failed, 1)
+		}
+		if f.Schedule != nil && !f.Schedule.Next.IsZero() {
+			gauge(overdue, int(max(0, time.Since(f.Schedule.Next).Seconds())))
 		}
 	}
 }
