@@ -124,9 +124,13 @@ func (w *world) checkAvailability(f *function, before *record.Function, healthy 
 	// A replica is not available until the writer has probed it.
 	had, left := inRotation(before, finding), inRotation(after, 0)
 	promised := min(had, after.Replicas)
+	_, canary := canaryPercent(before)
 	switch {
 	case after.Rollout.Strategy == spec.Recreate || after.Rollout.FellBack:
 		// Old replicas go first, and calls are held.
+		return
+	case canary && after.Target != before.Target:
+		// A canary that is given up does not make up for old replicas.
 		return
 	case time.Since(f.replicaFailedAt) < noticing || w.anyBlindSince(time.Now()):
 		// The writer may have counted on a replica that is no longer there.
@@ -247,9 +251,14 @@ func (w *world) unsettled(p *process, f *function) string {
 		// With no good revision to go back to, ready replicas of one that was overtaken go on serving.
 		return ""
 	}
+	// A replica that failed its last call stays out of rotation until more calls come.
+	var ejected map[int]int
+	if status.UnavailableReplicas > 0 {
+		_, ejected = w.rotation(p, f.name)
+	}
 	if rollout.State != report.Progressing && len(workloads) == 1 && workloads[0].Count == status.Replicas &&
 		(rollout.State == report.Failed || rollout.ServingRevision == status.Revision) &&
-		(rollout.ServingRevision == 0 || status.AvailableReplicas == status.Replicas || workloads[0].Unplaced != nil) {
+		(rollout.ServingRevision == 0 || status.AvailableReplicas+ejected[rollout.ServingRevision] == status.Replicas || workloads[0].Unplaced != nil) {
 		return ""
 	}
 	return fmt.Sprintf("at %s, %s has %d of %d available and %+v; its workloads are %+v",
