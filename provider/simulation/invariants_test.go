@@ -92,6 +92,8 @@ func (w *world) checkReply(c *call, r reply) {
 		// It died with the request unread.
 	case !ran && r.status == http.StatusNotFound && f.absent.since(c.began):
 	case !ran && r.status == http.StatusNotFound && c.provider.blindSince(c.began):
+	case !ran && r.status == http.StatusNotFound && f.absent.since(c.began.Add(-hearing)) && c.began.Sub(w.providersChangedAt) < hearing:
+		// It has yet to hear that another provider runs, and so trusts its memory.
 	case !ran && r.status == http.StatusServiceUnavailable:
 		if !w.couldLackReplicas(f, c.began) {
 			w.violate(heldCallsWake, "%s got %s", c, r)
