@@ -38,7 +38,7 @@ var releaseScenarios = map[string]history{
 		release("breaks", 2), pacedCalls("a", brisk, 50*ms, 3*time.Second), failsWith("calls with 502"), callersFinish(), failedAtMost(mostFailedCalls),
 	})},
 	"a lone caller sees the new revision at once": {providers: 1, steps: slices.Concat(running("good", 2), []step{
-		release("better", 2), newReplicas(1), steadyCalls(0, "a", 1, 100*ms, 3*time.Second), callersFinish(), share(2, 1, 1), inStep(0),
+		release("better", 2), newReplicas(1), steadyCalls(0, "a", 1, 100*ms, 3*time.Second), callersFinish(), newShare(1, 1), inStep(0),
 	})},
 	"a function that fails a third of its calls can be updated": {seed: 1, providers: 2, steps: slices.Concat(running("flaky", 2), []step{
 		release("flaky", 2, "rollout.observe=3s"), pacedCalls("a", brisk, 0, 5*time.Second), passesWith(2, `^revision 2 failed [1-9]\d* of`),
@@ -99,29 +99,29 @@ var releaseScenarios = map[string]history{
 
 	"a step's share holds whatever the counts": {providers: 2, steps: slices.Concat(running("good", 1), []step{
 		release("better", 1, "rollout.steps=10%:manual,75%:manual"), inStep(1), wait(finding),
-		pacedCalls("a", 5*ms, 2*ms, 2*time.Second), callersFinish(), share(2, 0.04, 0.17),
+		pacedCalls("a", 5*ms, 2*ms, 2*time.Second), callersFinish(), newShare(0.04, 0.17),
 		steered(promote), inStep(2), wait(hearing), countAfresh(),
-		pacedCalls("a", 5*ms, 2*ms, 2*time.Second), callersFinish(), share(2, 0.65, 0.85),
+		pacedCalls("a", 5*ms, 2*ms, 2*time.Second), callersFinish(), newShare(0.65, 0.85),
 	})},
 	"a step's replicas are sized to its share": {providers: 1, steps: slices.Concat(running("good", 4), []step{
 		release("better", 4, "rollout.steps=10%:3s,50%:3s"), inStep(1), hasReplicas(4, 1), inStep(2), hasReplicas(4, 2), serves(2, 4),
 	})},
 	"blue/green waits for a person, past the deadline": {providers: 2, steps: slices.Concat(running("good", 2), []step{
-		release("better", 2, "rollout.steps=0%:manual"), pacedCalls("a", 10*brisk, 0, 20*time.Second), callersFinish(), share(2, 0, 0), inStep(1),
-		countAfresh(), pacedCalls("a", brisk, 100*ms, time.Second, newest), callersFinish(), share(2, 1, 1),
+		release("better", 2, "rollout.steps=0%:manual"), pacedCalls("a", 10*brisk, 0, 20*time.Second), callersFinish(), newShare(0, 0), inStep(1),
+		countAfresh(), pacedCalls("a", brisk, 100*ms, time.Second, newest), callersFinish(), newShare(1, 1),
 		steered(promote), inStep(0), steered(promote), serves(2, 2),
 	})},
 	"an aborted step gets no call, even while old replicas are lacking": {providers: 1, steps: slices.Concat(running("slow", 2), []step{
 		release("better", 2, "rollout.steps=0%:manual"), inStep(1), crashReplica("a", 0), wait(time.Second),
-		pacedCalls("a", brisk, 50*ms, 2*time.Second), steered(abort), failsWith("aborted"), callersFinish(), share(2, 0, 0), serves(1, 2),
+		pacedCalls("a", brisk, 50*ms, 2*time.Second), steered(abort), failsWith("aborted"), callersFinish(), newShare(0, 0), serves(1, 2),
 	})},
 	"an overtaken step gets no call, even while old replicas are lacking": {providers: 1, steps: slices.Concat(running("slow", 2), []step{
 		release("better", 2, "rollout.steps=0%:manual"), inStep(1), crashReplica("a", 0), wait(time.Second),
-		pacedCalls("a", brisk, 50*ms, 2*time.Second), release("hangs", 2), callersFinish(), share(2, 0, 0),
+		pacedCalls("a", brisk, 50*ms, 2*time.Second), release("hangs", 2), callersFinish(), newShare(0, 0),
 	})},
 	"steps survive a restart of every provider": {providers: 3, steps: slices.Concat(running("good", 2), []step{
 		release("better", 2, "rollout.steps=0%:2s,50%:20s"), inStep(2), restartAllKeepingStage(), wait(finding),
-		pacedCalls("a", brisk, 0, 3*time.Second), callersFinish(), share(2, 0.3, 0.7), wait(10 * time.Second), serves(2, 2),
+		pacedCalls("a", brisk, 0, 3*time.Second), callersFinish(), newShare(0.3, 0.7), wait(10 * time.Second), serves(2, 2),
 	})},
 	"max-error-rate fails a revision that is no worse": {seed: 1, providers: 2, steps: slices.Concat(running("flaky", 1), []step{
 		release("flaky", 1, "rollout.max-error-rate=5%"), pacedCalls("a", brisk, 0, 11*time.Second), failsWith("above max-error-rate of 5%"),
@@ -267,9 +267,9 @@ func failedAtMost(count int) step {
 	return expectCalls(fmt.Sprintf("at most %d failed calls", count), func(all judge.Tally, _ map[int]int) bool { return all.Errors <= count })
 }
 
-func share(revision int, least, most float64) step {
-	return expectCalls(fmt.Sprintf("revision %d to have run %v to %v of the calls", revision, least, most), func(all judge.Tally, byRevision map[int]int) bool {
-		got := float64(byRevision[revision]) / float64(all.Calls)
+func newShare(least, most float64) step {
+	return expectCalls(fmt.Sprintf("revision 2 to have run %v to %v of the calls", least, most), func(all judge.Tally, byRevision map[int]int) bool {
+		got := float64(byRevision[2]) / float64(all.Calls)
 		return least <= got && got <= most
 	})
 }

@@ -6,7 +6,6 @@ package judge
 import (
 	"math"
 	"math/bits"
-	"net/http"
 	"slices"
 	"time"
 )
@@ -26,9 +25,9 @@ const (
 // OutcomeOf returns the outcome of a call that ended with the status.
 func OutcomeOf(status int) Outcome {
 	switch {
-	case status >= http.StatusInternalServerError:
+	case status >= 500:
 		return Failed
-	case status >= http.StatusBadRequest:
+	case status >= 400:
 		return Neutral
 	}
 	return Served
