@@ -19,11 +19,12 @@ const doctorTimeout = 20 * time.Second
 
 type doctor struct {
 	clusterSettings
+	queueDoctor
 	JSON bool `help:"Print the findings as JSON."`
 }
 
 func (*doctor) Help() string {
-	return "It takes the provider's own settings and changes nothing. It exits 1 if something would stop functions from running.\n\n" +
+	return "It takes the provider's own settings and changes nothing. It exits 1 if something would stop functions or async calls from running.\n\n" +
 		"Example:\n\n\tfaas-caravan doctor --orchestrator swarm"
 }
 
@@ -33,7 +34,7 @@ func (d *doctor) Run(ctx context.Context) error {
 		return err
 	}
 	var findings []orchestrators.Finding
-	for _, examine := range []func(context.Context) []orchestrators.Finding{driver.Examine, images.New(d.images()).Examine} {
+	for _, examine := range []func(context.Context) []orchestrators.Finding{driver.Examine, images.New(d.images()).Examine, d.examine} {
 		ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
 		findings = append(findings, examine(ctx)...)
 		cancel()
@@ -44,7 +45,7 @@ func (d *doctor) Run(ctx context.Context) error {
 		err = printFindings(os.Stdout, findings)
 	}
 	if slices.ContainsFunc(findings, func(f orchestrators.Finding) bool { return f.Severity == orchestrators.SeverityError }) {
-		return errors.New("functions cannot run until the errors are fixed")
+		return errors.New("functions or async calls cannot run until the errors are fixed")
 	}
 	return err
 }
