@@ -123,9 +123,9 @@ func (c *Cluster) removeLeftovers(ctx context.Context) error {
 
 // removeShipped removes the shipped provider, and the queue with its calls.
 func (c *Cluster) removeShipped(ctx context.Context) error {
-	failures := errors.Join(c.platform.removeProvider(ctx), c.Main.removeContainers(ctx, shippedProviders()))
+	failures := errors.Join(c.platform.removeProvider(ctx), c.Main.removeStopping(ctx, shippedProviders()))
 	for _, node := range []*Node{c.Main, c.Second} {
-		failures = errors.Join(failures, node.removeContainers(ctx, shippedQueues()), c.platform.emptyQueue(ctx, node))
+		failures = errors.Join(failures, node.removeStopping(ctx, shippedQueues()), c.platform.emptyQueue(ctx, node))
 	}
 	return failures
 }

@@ -159,6 +159,17 @@ func (n *Node) logs(ctx context.Context, filter filters.Args) string {
 	return text.String()
 }
 
+// removeStopping gives the orchestrator time to stop the containers. A node that
+// has not yet heard of their removal would start new ones in their place.
+func (n *Node) removeStopping(ctx context.Context, filter filters.Args) error {
+	for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(pollInterval) {
+		if running, err := n.Engine.ContainerList(ctx, container.ListOptions{Filters: filter}); err != nil || len(running) == 0 {
+			break
+		}
+	}
+	return n.removeContainers(ctx, filter)
+}
+
 func (n *Node) removeContainers(ctx context.Context, filter filters.Args) error {
 	listed, err := n.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
 	if err != nil {
