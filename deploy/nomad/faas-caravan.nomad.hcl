@@ -312,9 +312,10 @@ job "faas-caravan" {
           }
         }
 
+        # It keeps an index of every call.
         resources {
           cpu    = 500
-          memory = 512
+          memory = 1024
         }
       }
     }

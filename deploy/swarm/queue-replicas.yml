@@ -18,7 +18,7 @@ x-queue: &queue
 x-deploy: &deploy
   endpoint_mode: dnsrr
   resources:
-    limits: {memory: 512M}
+    limits: {memory: 1G}
   restart_policy:
     delay: 1s
 

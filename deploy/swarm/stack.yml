@@ -58,7 +58,7 @@ services:
     deploy:
       endpoint_mode: dnsrr
       resources:
-        limits: {memory: 512M}
+        limits: {memory: 1G} # it keeps an index of every call
       restart_policy:
         delay: 1s
       placement: *gateway-node
