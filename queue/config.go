@@ -61,7 +61,7 @@ func (c Config) options() (*server.Options, error) {
 		return options, nil
 	}
 	if len(c.Peers) != replicas || c.Replica < 1 || c.Replica > replicas {
-		return nil, fmt.Errorf("queue_peers has %d entries and queue_replica is %d: name three, and this one as 1, 2 or 3", len(c.Peers), c.Replica)
+		return nil, fmt.Errorf("queue_peers has %d entries and queue_member is %d: name three, and this one as 1, 2 or 3", len(c.Peers), c.Replica)
 	}
 	// A replica that has lost its disk comes back under its old name, and is filled again.
 	options.ServerName = "queue-" + strconv.Itoa(c.Replica)

@@ -70,7 +70,7 @@ func lockStore(config Config) (unlock func(), err error) {
 	case !config.replicated() && exists(config.replicaStore()) && !exists(config.singleStore()):
 		return nil, fmt.Errorf("%s holds one of three replicas: set queue_peers again, or empty it to start a single queue with no calls", config.Dir)
 	case config.replicated() && config.Replica != 1 && exists(config.singleStore()):
-		return nil, fmt.Errorf("%s holds a single queue, whose calls only replica 1 can bring along: set queue_replica=1 here", config.Dir)
+		return nil, fmt.Errorf("%s holds a single queue, whose calls only replica 1 can bring along: set queue_member=1 here", config.Dir)
 	}
 	lock := flock.New(filepath.Join(config.Dir, "lock"))
 	locked := false

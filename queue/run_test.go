@@ -147,7 +147,7 @@ func TestOneBecomesThreeAndLosesOneWithItsMessages(t *testing.T) {
 
 	misplaced := configs[0]
 	misplaced.Replica = 2
-	wantRefused(t, misplaced, "set queue_replica=1")
+	wantRefused(t, misplaced, "set queue_member=1")
 
 	// Two have a quorum, but let no provider make streams of its own.
 	run(t, configs[1])

@@ -13,7 +13,7 @@ type queueCommand struct {
 	QueueBind    address  `env:"queue_bind" group:"Queue" placeholder:"IP" help:"The address to listen on. By default every one."`
 	QueuePort    port     `env:"queue_port" group:"Queue" default:"4222" help:"The port for providers."`
 	QueuePeers   []string `env:"queue_peers" group:"Queue" placeholder:"HOST:PORT" help:"For three replicas: where each listens for the other two, in the same order on all."`
-	QueueReplica count    `env:"queue_replica" group:"Queue" default:"1" help:"This one's place in queue_peers."`
+	QueueMember  count    `env:"queue_member" group:"Queue" default:"1" help:"This one's place in queue_peers."`
 
 	metricsSetting
 	loginSettings
@@ -28,7 +28,7 @@ func (*queueCommand) Help() string {
 func (q *queueCommand) Run(ctx context.Context) error {
 	config := queue.Config{
 		Port: int(q.QueuePort), Dir: q.QueueDir, MaxDisk: int64(q.QueueMaxDisk),
-		Peers: q.QueuePeers, Replica: int(q.QueueReplica), Logger: q.logger(),
+		Peers: q.QueuePeers, Replica: int(q.QueueMember), Logger: q.logger(),
 	}
 	if q.QueueBind.IsValid() {
 		config.Host = q.QueueBind.String()

@@ -169,6 +169,7 @@ job "faas-caravan" {
         gateway_address     = "${NOMAD_IP_metrics}"
         write_timeout       = "5m"
         queue_url           = join(",", [for queue in local.queues : "nats://${queue.address}:${queue.port}"])
+        queue_replicas      = length(local.queues)
         insecure_registries = var.insecure_registries
         secret_mount_path   = "${NOMAD_SECRETS_DIR}"
         DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
@@ -296,7 +297,7 @@ job "faas-caravan" {
           queue_bind        = local.replicated ? "0.0.0.0" : "127.0.0.1"
           queue_port        = group.value.port
           queue_peers       = local.replicated ? join(",", [for queue in local.queues : "${queue.address}:${queue.peer_port}"]) : ""
-          queue_replica     = group.key + 1
+          queue_member      = group.key + 1
           metrics_port      = "${NOMAD_PORT_health}"
           secret_mount_path = "${NOMAD_SECRETS_DIR}"
         }

@@ -26,13 +26,14 @@ services:
   provider:
     environment:
       queue_url: nats://queue:4222,nats://queue-2:4222,nats://queue-3:4222
+      queue_replicas: "3"
 
   queue:
-    environment: {queue_peers: *peers, queue_replica: "1"}
+    environment: {queue_peers: *peers, queue_member: "1"}
 
   queue-2:
     <<: *queue
-    environment: {queue_peers: *peers, queue_replica: "2"}
+    environment: {queue_peers: *peers, queue_member: "2"}
     volumes:
       - queue-2:/var/lib/faas-caravan
     deploy:
@@ -43,7 +44,7 @@ services:
 
   queue-3:
     <<: *queue
-    environment: {queue_peers: *peers, queue_replica: "3"}
+    environment: {queue_peers: *peers, queue_member: "3"}
     volumes:
       - queue-3:/var/lib/faas-caravan
     deploy:

@@ -67,7 +67,7 @@ func (c *Cluster) KillQueue(t T, replica int) {
 	must.OK(t, err)
 	for _, summary := range listed {
 		p := &Process{node: c.Main, containerID: summary.ID}
-		if len(listed) == 1 || slices.Contains(p.Inspect(t).Config.Env, "queue_replica="+strconv.Itoa(replica)) {
+		if len(listed) == 1 || slices.Contains(p.Inspect(t).Config.Env, "queue_member="+strconv.Itoa(replica)) {
 			p.Signal(t, "SIGKILL")
 			return
 		}
