@@ -69,7 +69,7 @@ func summarizeEvents(task *api.TaskState) eventSummary {
 
 // eventFault returns the failure that an event tells of, if any.
 func eventFault(event *api.TaskEvent) *orchestrators.Fault {
-	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: lines.Join(cmp.Or(event.DisplayMessage, event.Type))}
+	fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: lines.Redact(cmp.Or(event.DisplayMessage, event.Type))}
 	switch event.Type {
 	case api.TaskTerminated:
 		fault.Kind, fault.ExitCode = orchestrators.Exited, event.ExitCode

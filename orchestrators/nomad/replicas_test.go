@@ -111,6 +111,14 @@ func TestPullErrors(t *testing.T) {
 	}
 }
 
+func TestFailureHidesASignedLink(t *testing.T) {
+	const text = "Failed to pull `r/a:1`: error pulling image configuration: Get \"https://blobs.test/x?Signature=secret&a=b\": EOF"
+	got := eventFault(&api.TaskEvent{Type: api.TaskDriverFailure, DriverError: text, DisplayMessage: text})
+	if want := "Failed to pull `r/a:1`: error pulling image configuration: Get \"https://blobs.test/x\": EOF"; got.Detail != want {
+		t.Errorf("got %s", got.Detail)
+	}
+}
+
 func TestPlacementFaults(t *testing.T) {
 	filtered := map[string]int{"${meta.zone} = c": 1}
 	for want, metric := range map[orchestrators.FaultKind]*api.AllocationMetric{

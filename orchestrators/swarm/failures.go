@@ -13,11 +13,7 @@ import (
 
 const killedExitCode = 128 + 9
 
-var (
-	nonZeroExit = regexp.MustCompile(`non-zero exit \((\d+)\)`)
-	// The query of a link to a blob store may hold a signature.
-	urlQuery = regexp.MustCompile(`(https?://[^\s"?]+)\?[^\s"]*`)
-)
+var nonZeroExit = regexp.MustCompile(`non-zero exit \((\d+)\)`)
 
 // pullErrors are the texts of both of the engine's image stores. The first match counts.
 // None matches within an image's name, which has no spaces.
@@ -36,7 +32,7 @@ var pullErrors = []struct {
 
 // failureOf returns why a task ended, unless it has not or Swarm stopped it.
 func failureOf(task swarm.Task) *orchestrators.Fault {
-	state, detail := task.Status.State, urlQuery.ReplaceAllString(lines.Join(task.Status.Err), "$1")
+	state, detail := task.Status.State, lines.Redact(task.Status.Err)
 	switch {
 	case task.DesiredState == swarm.TaskStateRemove, strings.Contains(detail, "no longer meets constraints"):
 		return nil

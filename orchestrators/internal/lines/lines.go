@@ -1,9 +1,8 @@
-// Package lines cuts a replica's output into log lines, in bounded memory.
+// Package lines cuts a replica's output into log lines, in bounded memory, and puts a platform's messages on one.
 package lines
 
 import (
 	"bytes"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -68,6 +67,3 @@ func (s *Splitter) emitPiece() error {
 	s.pending = append(s.pending[:0], s.pending[cut:]...)
 	return s.emit(piece)
 }
-
-// Join puts a platform's text on one line.
-func Join(text string) string { return strings.Join(strings.Fields(text), " ") }
