@@ -32,7 +32,7 @@ type Workloads interface {
 	// returns ErrConflict if the workload is no longer at that version.
 	ScaleWorkload(ctx context.Context, id WorkloadID, version Version, count int) error
 
-	// RemoveWorkload stops every replica without waiting for them, and removes
+	// RemoveWorkload stops every replica without waiting for them to end, and removes
 	// all that was made for the workload. One that is gone is no error.
 	RemoveWorkload(ctx context.Context, id WorkloadID) error
 

@@ -5,6 +5,7 @@ package nomad
 import (
 	"encoding/json"
 	"errors"
+	"net/http"
 	"net/url"
 	"runtime"
 	"slices"
@@ -20,6 +21,7 @@ import (
 )
 
 type container struct {
+	State  struct{ Running bool }
 	Config struct {
 		Env    []string
 		Labels map[string]string
@@ -132,6 +134,54 @@ func TestJobStoppedByHandIsRevived(t *testing.T) {
 	}
 	must.OK(t, d.ScaleWorkload(t.Context(), spec.ID, w.Version, 1))
 	await(t, d, spec.ID, running(1))
+}
+
+// A client stops the allocations of purged jobs two at a time, and each may take its whole kill timeout.
+func TestSlowStopsDelayNoOtherRemoval(t *testing.T) {
+	d := connect(t, newInstallation())
+	node := must.Value(d.listNodes(t.Context()))[0]
+	ids := []orchestrators.WorkloadID{"slow1-aaaaaa", "slow2-aaaaaa", "quick-aaaaaa"}
+	for _, id := range ids {
+		spec := functionSpec(t, id)
+		spec.Constraints = []orchestrators.Constraint{{Field: orchestrators.NodeID, Operator: orchestrators.Equal, Value: node.ID}}
+		if id.Owner() != "quick" {
+			spec.Env, spec.StopGrace = []orchestrators.Pair{{Key: "healthcheck_interval", Value: "30s"}}, time.Minute
+		}
+		must.OK(t, d.CreateWorkload(t.Context(), spec, 1))
+	}
+	var replicas []orchestrators.Replica
+	for _, id := range ids {
+		w := await(t, d, id, func(w orchestrators.Workload) bool { return running(1)(w) && !w.Replicas[0].StartedAt.IsZero() })
+		replicas = append(replicas, w.Replicas[0])
+	}
+	slow, quick := replicas[:2], replicas[2]
+	t.Cleanup(func() {
+		for _, replica := range slow {
+			if !inspect(t, replica).State.Running {
+				continue // its port may be another's by now
+			}
+			if response, err := http.Get("http://" + replica.Addr.String() + "/crash"); err == nil {
+				response.Body.Close()
+			}
+		}
+	})
+
+	start := time.Now()
+	for _, id := range ids {
+		must.OK(t, d.RemoveWorkload(t.Context(), id))
+	}
+	for inspect(t, quick).State.Running {
+		if time.Since(start) > 2*time.Minute {
+			t.Fatal("the quick replica still runs")
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	t.Logf("the quick replica has stopped after %v", time.Since(start))
+	for _, replica := range slow {
+		if !inspect(t, replica).State.Running {
+			t.Errorf("the quick replica stopped only after the slow one %s", replica.ID)
+		}
+	}
 }
 
 // Installation "a" with workload "b-fn-aaaaaa" has the same job ID as "a-b" with "fn-aaaaaa".

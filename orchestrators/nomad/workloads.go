@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
@@ -57,20 +56,6 @@ func (d *Driver) ScaleWorkload(ctx context.Context, id orchestrators.WorkloadID,
 	job.Stop = new(false)
 	job.TaskGroups[0].Count = &count
 	return d.register(ctx, job, version)
-}
-
-// RemoveWorkload implements [orchestrators.Workloads].
-func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID) error {
-	_, err := d.readOwnJob(ctx, d.writes, id)
-	if err == nil {
-		options := &api.DeregisterOptions{Purge: true, NoShutdownDelay: true}
-		_, _, err = d.writes.Jobs().DeregisterOpts(d.jobID(id), options, writeOptions(ctx))
-		err = classify("remove job "+d.jobID(id), err)
-	}
-	if orchestrators.IgnoreNotFound(err) != nil {
-		return err
-	}
-	return d.removeCopy(ctx, d.jobID(id), func(time.Time) bool { return true })
 }
 
 func (d *Driver) register(ctx context.Context, job *api.Job, version orchestrators.Version) error {
