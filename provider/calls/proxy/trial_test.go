@@ -32,6 +32,12 @@ func arrival(t *testing.T, pool *Pool) *ticket {
 	return call
 }
 
+func isHeld(pool *Pool, call *ticket) bool {
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	return call.place != nil
+}
+
 // The test is fair only if the calls that were given a chance go to the new revision with just that chance.
 func TestCallsThatAreSentBackKeepTheirChance(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -46,7 +52,7 @@ func TestCallsThatAreSentBackKeepTheirChance(t *testing.T) {
 			synctest.Wait()
 			i := random.IntN(len(open))
 			switch call := open[i]; {
-			case call.replica == nil:
+			case isHeld(pool, call):
 			case !call.assignment.New && random.IntN(3) == 0:
 				// Another provider's calls have filled the old replica.
 				_, err := pool.sendBack(call, full)
@@ -74,7 +80,7 @@ func TestCallsAreNotHeldForARollbackThatDoesNotCome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := poolOnTrial(1, 0, newReplica)
 		call := arrival(t, pool)
-		for failed := 0; call.replica != nil; call = arrival(t, pool) {
+		for failed := 0; !isHeld(pool, call); call = arrival(t, pool) {
 			pool.depart(call, http.StatusInternalServerError, false, false)
 			if failed++; failed > 20 {
 				t.Fatal("the revision still gets calls")

@@ -21,7 +21,7 @@ func TestAbortHoldsWhenADeployFollowsAtOnce(t *testing.T) {
 		Rollout:   record.Rollout{Trial: record.Trial{On: true, Since: now}, Aborted: true},
 	}
 	next := Step(f, World{
-		Now: now, Evidence: judge.Evidence{New: judge.Tally{Calls: 100}},
+		Now: now, Inputs: map[int]record.Inputs{1: {}, 2: {}, 3: {}}, Evidence: judge.Evidence{New: judge.Tally{Calls: 100}},
 		Workloads: map[orchestrators.WorkloadID]Observed{
 			"old": {Ready: map[orchestrators.ReplicaID]bool{"a": true}}, "new": {Ready: map[orchestrators.ReplicaID]bool{"b": true}},
 		},
