@@ -35,6 +35,7 @@ type call struct {
 	proxy   *Proxy
 	pool    *Pool // set from arrival until the end
 	ctx     *fasthttp.RequestCtx
+	local   *localCaller // set if the provider itself is the caller
 	id      spec.ID
 	subPath []byte // with the query
 
@@ -214,6 +215,9 @@ func (c *call) end() {
 
 // whileCallerWaits runs a step whose context ends, with errCallerLeft, if the caller leaves.
 func (c *call) whileCallerWaits(step func(context.Context) error) error {
+	if c.local != nil {
+		return c.local.whileWaiting(step)
+	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	if caller := socket.Beneath(c.ctx.Conn()); caller != nil {
@@ -229,6 +233,9 @@ func (c *call) whileCallerWaits(step func(context.Context) error) error {
 }
 
 func (c *call) callerLeft() bool {
+	if c.local != nil {
+		return c.local.ctx.Err() != nil
+	}
 	caller := socket.Beneath(c.ctx.Conn())
 	return caller != nil && caller.HungUp()
 }

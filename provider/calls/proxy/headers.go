@@ -9,6 +9,8 @@ import (
 
 // Header names are compared as fasthttp normalises them.
 const (
+	// HeaderAsync asks for a call to be queued. It is not passed on.
+	HeaderAsync         = "X-Caravan-Async"
 	headerCallID        = "X-Call-Id"
 	headerStartTime     = "X-Start-Time"
 	headerRevision      = "X-Caravan-Revision"

@@ -19,6 +19,7 @@ type ticket struct {
 	arrived time.Time
 	setback string  // why it last came back from a replica
 	pinned  bool    // the caller asks for the newest revision
+	patient bool    // it is held behind all others, with no limit
 	lot     float64 // below a trial's chance, it goes to the new revision
 
 	place *list.Element // set while held
@@ -55,7 +56,7 @@ func (p *Pool) arrive(t *ticket) (held bool, err error) {
 	if p.tally == nil {
 		p.tally = newTally()
 	}
-	if limit := p.proxy.config.HoldLimit; p.held.Len() >= limit {
+	if limit := p.proxy.config.HoldLimit; !t.patient && p.held.Len()-p.patient >= limit {
 		defer p.mu.Unlock()
 		return false, failf(http.StatusServiceUnavailable, "%d calls are already waiting%s", limit, p.whyHeld(t))
 	}
@@ -155,7 +156,7 @@ func (p *Pool) depart(t *ticket, status int, neutral, keepConn bool) {
 func (p *Pool) hold(t *ticket) (first bool) {
 	t.woken = make(chan struct{})
 	ahead := p.held.Back()
-	for ahead != nil && ahead.Value.(*ticket).number > t.number {
+	for ahead != nil && t.goesBefore(ahead.Value.(*ticket)) {
 		ahead = ahead.Prev()
 	}
 	if ahead == nil {
@@ -163,11 +164,24 @@ func (p *Pool) hold(t *ticket) (first bool) {
 	} else {
 		t.place = p.held.InsertAfter(t, ahead)
 	}
+	if t.patient {
+		p.patient++
+	}
 	p.noteCold()
 	return p.held.Len() == 1
 }
 
+func (t *ticket) goesBefore(other *ticket) bool {
+	if t.patient != other.patient {
+		return other.patient
+	}
+	return t.number < other.number
+}
+
 func (p *Pool) wake(t *ticket) {
+	if t.patient {
+		p.patient--
+	}
 	p.held.Remove(t.place)
 	t.place = nil
 	close(t.woken)
@@ -197,7 +211,12 @@ func (p *Pool) noteCold() {
 	}
 }
 
-func (p *Pool) holdEnd(t *ticket) time.Time { return t.arrived.Add(p.proxy.config.HoldTimeout) }
+func (p *Pool) holdEnd(t *ticket) time.Time {
+	if t.patient {
+		return t.arrived.AddDate(100, 0, 0)
+	}
+	return t.arrived.Add(p.proxy.config.HoldTimeout)
+}
 
 func (p *Pool) heldTooLong(t *ticket) error {
 	return failf(http.StatusServiceUnavailable, "no replica after %s%s", seconds(p.proxy.config.HoldTimeout), p.whyHeld(t))

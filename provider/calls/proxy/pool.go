@@ -78,6 +78,7 @@ type Pool struct {
 	replicas  map[orchestrators.ReplicaID]*replica // routed, or with calls in flight
 	turn      int                                  // where the next search of routed starts
 	held      list.List                            // of *ticket, by arrival
+	patient   int                                  // how many of held are
 	inFlight  int
 	calls     uint64
 	callTime  time.Duration

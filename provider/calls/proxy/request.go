@@ -106,7 +106,7 @@ func (c *call) appendHeaders(out []byte) []byte {
 			continue
 		}
 		switch string(name) {
-		case fasthttp.HeaderHost, headerCallID, headerStartTime:
+		case fasthttp.HeaderHost, headerCallID, headerStartTime, HeaderAsync:
 			continue
 		case fasthttp.HeaderExpect, fasthttp.HeaderTrailer:
 			// The server has answered the one, and a request's trailers are not passed on.
