@@ -37,26 +37,38 @@ linters:
               desc: only cmd chooses a driver
             - pkg: github.com/faas-caravan/faas-caravan/orchestrators/nomad
               desc: only cmd chooses a driver
-        # Within provider/: serve, manage, reconcile, calls, cluster, decide, model.
+        # Within provider/: serve, async, manage, reconcile, calls, cluster, decide, model.
+        async-imports-only-below:
+          files: ["**/provider/async/**", "!$test"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above async}
+        only-storage-speaks-nats:
+          files: ["**/provider/**", "!**/provider/async/storage/**", "!$test"]
+          deny:
+            - {pkg: github.com/nats-io, desc: only provider/async/storage speaks to the queue}
         manage-imports-only-below:
           files: ["**/provider/manage/**", "!$test"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above manage}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/async, desc: async is above manage}
         reconcile-imports-only-below:
           files: ["**/provider/reconcile/**", "!$test"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above reconcile}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/async, desc: async is above reconcile}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above reconcile}
         calls-imports-only-below:
           files: ["**/provider/calls/**", "!$test"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above calls}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/async, desc: async is above calls}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above calls}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above calls}
         cluster-imports-only-below:
           files: ["**/provider/cluster/**", "!$test"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above cluster}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/async, desc: async is above cluster}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above cluster}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above cluster}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/calls, desc: calls is above cluster}
@@ -64,6 +76,7 @@ linters:
           files: ["**/provider/decide/**", "!$test"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above decide}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/async, desc: async is above decide}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above decide}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above decide}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/calls, desc: calls is above decide}
@@ -72,6 +85,7 @@ linters:
           files: ["**/provider/model/**", "!$test"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider/serve, desc: serve is above model}
+            - {pkg: github.com/faas-caravan/faas-caravan/provider/async, desc: async is above model}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/manage, desc: manage is above model}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/reconcile, desc: reconcile is above model}
             - {pkg: github.com/faas-caravan/faas-caravan/provider/calls, desc: calls is above model}

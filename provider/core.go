@@ -16,6 +16,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile"
@@ -31,6 +32,7 @@ type core struct {
 	tracker    *track.Tracker
 	sweeper    *sweep.Sweeper
 	reconciler *reconcile.Reconciler
+	queue      *async.Queue
 	scheduler  *schedule.Scheduler
 	manager    *manage.Manager
 	logs       *logs.Logs
@@ -46,7 +48,7 @@ type links struct {
 }
 
 // newCore reads nothing and starts nothing.
-func newCore(config Config, cluster orchestrators.Cluster, links links) *core {
+func newCore(config Config, cluster orchestrators.Cluster, links links, memory *budget.Budget) *core {
 	c, id := new(core), rand.Text()[:12]
 	driver, logger, callLimit := config.Driver, config.Logger, config.Server.WriteTimeout
 
@@ -62,16 +64,21 @@ func newCore(config Config, cluster orchestrators.Cluster, links links) *core {
 	})
 	c.tracker = track.New(track.Config{Driver: driver, Cluster: cluster, Store: c.store, Proxy: c.proxy, Dial: links.dial, Logger: logger})
 	c.sweeper = sweep.New(driver, c.store, logger)
+	c.queue = async.New(async.Config{
+		Settings: config.Async, Proxy: c.proxy, Budget: memory, Logger: logger,
+		Find:      func(ctx context.Context, id spec.ID) (spec.Async, error) { return c.manager.Async(ctx, id) },
+		Functions: func() []spec.ID { return c.manager.IDs() },
+	})
 	c.reconciler = reconcile.New(reconcile.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper,
-		CallLimit: callLimit, HoldTimeout: config.HoldTimeout, RolloutEnded: config.Metrics.RolloutEnded, Logger: logger,
+		CallLimit: callLimit, HoldTimeout: config.HoldTimeout, Backlog: c.queue.Due, RolloutEnded: config.Metrics.RolloutEnded, Logger: logger,
 	})
 	c.scheduler = schedule.New(schedule.Config{
-		Functions: c.store.Functions, Queue: new(async.Queue), Wake: c.tracker.ExpectCall, Off: config.SchedulesOff, Logger: logger,
+		Functions: c.store.Functions, Queue: c.queue, Wake: c.tracker.ExpectCall, Off: config.SchedulesOff, Logger: logger,
 	})
 	c.manager = manage.New(manage.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
-		Schedule: c.scheduler.Status,
+		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog,
 	})
 	c.logs = logs.New(driver, c.manager, logger)
 	c.peerHandler = c.peers.Handler(c.reconciler)
@@ -92,7 +99,7 @@ func (c *core) load(ctx context.Context) error {
 // run follows load, and returns once ctx has ended and every loop with it.
 func (c *core) run(ctx context.Context) {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.scheduler.Run} {
+	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.queue.Run, c.scheduler.Run} {
 		parts.Go(func() { run(ctx) })
 	}
 	parts.Wait()

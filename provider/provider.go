@@ -15,12 +15,14 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/async"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
+	"github.com/faas-caravan/faas-caravan/provider/serve/submit"
 )
 
 const leaveTimeout = 2 * time.Second
@@ -54,6 +56,7 @@ type Config struct {
 	Credentials     *auth.BasicAuthCredentials
 	Standalone      bool
 	Release, Commit string
+	Async           async.Settings
 	// SchedulesOff leaves schedules to a cron connector.
 	SchedulesOff bool
 
@@ -76,7 +79,16 @@ type Provider struct {
 
 type parts struct {
 	*core
-	api *api.API
+	api    *api.API
+	submit *submit.Handler
+}
+
+func (s *parts) serveCall(c *fasthttp.RequestCtx) {
+	if submit.Wanted(c) {
+		s.submit.Serve(c)
+	} else {
+		s.proxy.Serve(c)
+	}
 }
 
 // New checks the settings. It opens no port and asks nothing of the orchestrator.
@@ -87,7 +99,7 @@ func New(config Config) (*Provider, error) {
 	p.unready.Store(&errStarting)
 	var err error
 	p.server, err = server.New(config.Server,
-		p.whenLoaded(func(s *parts, c *fasthttp.RequestCtx) { s.proxy.Serve(c) }),
+		p.whenLoaded((*parts).serveCall),
 		p.whenLoaded(func(s *parts, c *fasthttp.RequestCtx) { s.api.Serve(c) }))
 	return p, err
 }
@@ -133,9 +145,9 @@ func (p *Provider) Run(ctx context.Context) error {
 	}
 	running.Go(func() { c.run(life) })
 	c.tracker.WaitProbed(ctx)
-	p.config.Metrics.Follow(c.proxy, c.manager.All)
-	s := &parts{core: c, api: api.New(api.Config{
-		Control: c.manager, Logs: c.logs, Credentials: p.config.Credentials, Standalone: p.config.Standalone,
+	p.config.Metrics.Follow(c.manager.All, c.proxy, c.queue)
+	s := &parts{core: c, submit: &submit.Handler{Queue: c.queue, Logger: p.config.Logger}, api: api.New(api.Config{
+		Control: c.manager, Queue: c.queue, Logs: c.logs, Credentials: p.config.Credentials, Standalone: p.config.Standalone,
 		Orchestrator: cluster.Orchestrator, Release: p.config.Release, Commit: p.config.Commit, Ready: p.ready, Logger: p.config.Logger,
 	})}
 	p.serving.Store(s)
@@ -155,6 +167,13 @@ func (p *Provider) Run(ctx context.Context) error {
 	s.logs.Close()
 	deadline, cancel := context.WithTimeout(life, p.config.ShutdownTimeout)
 	defer cancel()
+	var deliveries sync.WaitGroup
+	defer deliveries.Wait()
+	deliveries.Go(func() {
+		if !s.queue.Stop(deadline) {
+			p.config.Logger.Warn("cut the async calls that outlasted shutdown_timeout: they will be delivered again")
+		}
+	})
 	if err := p.server.Shutdown(deadline); err != nil {
 		p.config.Logger.Warn("cut the calls that outlasted shutdown_timeout", "error", err)
 	}

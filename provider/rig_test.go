@@ -124,7 +124,7 @@ func (r *rig) startProvider() *running {
 	p.core = newCore(Config{
 		Driver: countingDriver{p.driver, &r.creates}, Images: r.images, Server: server.Config{WriteTimeout: 5 * time.Minute}, HoldTimeout: time.Minute, HoldLimit: 1000,
 		Metrics: metrics.New(), Logger: logger,
-	}, cluster, links{dial: r.cluster.Dial, peers: r, peerAddr: addr})
+	}, cluster, links{dial: r.cluster.Dial, peers: r, peerAddr: addr}, nil)
 	p.Manager = p.manager
 	r.must(p.load(r.Context()))
 	ctx, cancel := context.WithCancel(context.Background())

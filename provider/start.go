@@ -47,7 +47,7 @@ func (p *Provider) connect(ctx context.Context) (*core, orchestrators.Cluster, e
 				return dial(ctx, netip.MustParseAddrPort(addr))
 			},
 		},
-	})
+	}, p.server.Budget())
 	if err := p.keepTrying(ctx, loadTimeout, c.load); err != nil || ctx.Err() != nil {
 		return nil, cluster, err
 	}

@@ -31,9 +31,13 @@ type clusterSettings struct {
 
 var installationName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?$`)
 
+func (s *clusterSettings) installation() string {
+	return strings.ToLower(strings.TrimSpace(s.Installation))
+}
+
 // driver returns the chosen driver. observe, which may be nil, is told of each request that it makes.
 func (s *clusterSettings) driver(observe func(error)) (orchestrators.Driver, error) {
-	installation := strings.ToLower(strings.TrimSpace(s.Installation))
+	installation := s.installation()
 	if !installationName.MatchString(installation) {
 		return nil, fmt.Errorf("installation: %q is not allowed: use 1 to 20 letters, digits and inner dashes", s.Installation)
 	}

@@ -35,6 +35,7 @@ type serve struct {
 	HoldLimit       count    `env:"hold_limit" group:"Limits" default:"1000" help:"How many calls may wait for one function."`
 	ShutdownTimeout duration `env:"shutdown_timeout" group:"Limits" placeholder:"TIME" help:"The time to finish calls after SIGTERM. By default hold_timeout plus write_timeout."`
 
+	asyncSettings
 	logSettings
 }
 
@@ -60,6 +61,10 @@ func (s *serve) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	queue, err := s.async(s.installation(), credentials)
+	if err != nil {
+		return err
+	}
 	built := buildVersion()
 	p, err := provider.New(provider.Config{
 		Driver: driver, Metrics: registry, Logger: logger,
@@ -69,8 +74,8 @@ func (s *serve) Run(ctx context.Context) error {
 		},
 		MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
-		SchedulesOff: !bool(s.Schedules),
-		Images:       images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials),
+		Async: queue, SchedulesOff: !bool(s.Schedules),
+		Images: images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials),
 		HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
 		ShutdownTimeout: time.Duration(cmp.Or(s.ShutdownTimeout, s.HoldTimeout+s.WriteTimeout)),
 	})

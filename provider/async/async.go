@@ -1,57 +1,148 @@
 // Package async stores calls in JetStream, delivers them, and sends their callbacks.
+//
+// Submit stores a call. A worker for its function takes it, and deliver or callBack
+// returns its next stage, which the worker stores before it lets the last one go.
+// A survey tells each provider, once a second, which functions need a worker.
 package async
 
 import (
 	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/async/storage"
+	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
+	"github.com/faas-caravan/faas-caravan/provider/decide/callback"
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// ErrNoQueue is the error of every method while queue_url is empty. Like a queue
-// that does not answer, it is an orchestrators.ErrUnavailable.
-var ErrNoQueue = orchestrators.Errorf(orchestrators.ErrUnavailable, "this provider has no queue: set queue_url")
+var (
+	// ErrNoQueue is the error of every method while queue_url is empty. Like a queue
+	// that does not answer, it is an orchestrators.ErrUnavailable.
+	ErrNoQueue = orchestrators.Errorf(orchestrators.ErrUnavailable, "this provider has no queue: set queue_url")
 
-// Queue is a provider's side of the queue.
-type Queue struct{}
+	errConnecting = orchestrators.Errorf(orchestrators.ErrUnavailable, "the queue cannot be used: the provider is connecting to it")
+)
 
-// Submission is a call to queue.
-type Submission struct {
-	// ID becomes X-Call-Id.
-	ID       string
-	Function spec.ID
-	// Path is the sub-path and query. It is empty, or starts with / or ?.
-	Path string
-	// Header holds lines of the form "Name: value", each ended by CRLF.
-	Header string
-	Body   []byte
+// Settings are the operator's. The zero value means that there is no queue.
+type Settings struct {
+	Storage storage.Config
+	// MaxBody bounds a request's body, and that of a reply that goes to a callback.
+	MaxBody int
+	// MaxCalls bounds each function's unfinished calls, and Storage.MaxBytes the size of all.
+	MaxCalls      int
+	CallbackAllow callback.Rule
+}
+
+// Config is the settings and the parts that a Queue works with.
+type Config struct {
+	Settings
+	Proxy  *proxy.Proxy
+	Budget *budget.Budget
+	// Find returns a function's settings, or an orchestrators.ErrNotFound. Functions lists them all.
+	Find      func(context.Context, spec.ID) (spec.Async, error)
+	Functions func() []spec.ID
+	Logger    hclog.Logger
+}
+
+// Queue is a provider's side of the queue. It is also a prometheus.Collector.
+type Queue struct {
+	config Config
+	// store may be used once problem has been nil.
+	store   *storage.Store
+	problem atomic.Pointer[error]
+	// resurvey brings the next survey forward.
+	resurvey pace.Signal
+	client   *http.Client
+	stored   *prometheus.CounterVec
+
+	// replyMemory is for calls that hold memory already, and can end only if they get more.
+	replyMemory budget.Account
+
+	// taking ends when no more calls are to be taken, and running when those that were must be given up.
+	taking, running         context.Context
+	stopTaking, stopRunning context.CancelFunc
+	working                 sync.WaitGroup
+
+	mu      sync.Mutex // may be held while a worker's is taken
+	workers map[storage.Lane]*worker
+	survey  *survey
+	// added is how the queue has grown through this provider since survey began.
+	added growth
+	// cancelled holds when each ID was, for as long as its call may be on its way.
+	cancelled map[string]time.Time
+}
+
+// New connects to nothing.
+func New(config Config) *Queue {
+	config.Storage.Logger = config.Logger
+	q := &Queue{
+		config: config, resurvey: pace.NewSignal(), client: newClient(config.CallbackAllow), stored: newStoredCounter(),
+		workers: map[storage.Lane]*worker{}, survey: new(survey), added: newGrowth(), cancelled: map[string]time.Time{},
+	}
+	q.replyMemory.AdmitsOne = true
+	q.running, q.stopRunning = context.WithCancel(context.Background())
+	q.taking, q.stopTaking = context.WithCancel(q.running)
+	if config.Storage.URL == "" {
+		q.problem.Store(&ErrNoQueue)
+	} else {
+		q.problem.Store(&errConnecting)
+	}
+	return q
+}
+
+// Run works the queue until ctx ends. Calls that still run then are cut, and delivered again.
+func (q *Queue) Run(ctx context.Context) {
+	if q.config.Storage.URL == "" {
+		return
+	}
+	store, err := storage.Connect(q.config.Storage, q.resurvey.Raise)
+	if err == nil {
+		defer store.Close()
+		q.store = store
+		err = store.Answer(q.answer)
+	}
+	if err != nil {
+		q.setProblem(err)
+		return
+	}
+	q.keepSurveying(ctx)
+	q.Stop(ctx)
+	q.client.CloseIdleConnections()
+}
+
+// Stop takes no more calls, and waits for those that run. When ctx ends it cuts
+// them, and reports false. Submissions are stored until Run returns.
+func (q *Queue) Stop(ctx context.Context) (finished bool) {
+	q.mu.Lock()
+	q.stopTaking()
+	q.mu.Unlock()
+	spare := context.AfterFunc(ctx, q.stopRunning)
+	q.working.Wait()
+	return spare()
 }
 
 // Problem returns why the queue cannot be used now, or nil. It answers from memory.
-func (q *Queue) Problem() error { return ErrNoQueue }
-
-// SubmitOnce returns once the call is on disk. It does nothing if any provider has
-// submitted that ID in the last ten minutes, or a call with that ID is still kept.
-func (q *Queue) SubmitOnce(ctx context.Context, s Submission) error { return ErrNoQueue }
-
-// Unfinished reports whether the function's call is waiting, running, or waiting for another attempt.
-func (q *Queue) Unfinished(ctx context.Context, function spec.ID, id string) (bool, error) {
-	return false, ErrNoQueue
+func (q *Queue) Problem() error {
+	if problem := *q.problem.Load(); problem != nil {
+		return problem
+	}
+	return q.store.Connected()
 }
 
-// Get reads a small value that all providers share. An absent key has version 0.
-// A key is made of letters, digits, dashes, underscores and inner dots.
-func (q *Queue) Get(ctx context.Context, key string) (value []byte, version uint64, err error) {
-	return nil, 0, ErrNoQueue
+func (q *Queue) setProblem(err error) {
+	switch before := *q.problem.Swap(&err); {
+	case err == nil && before != nil:
+		q.config.Logger.Info("the queue is ready")
+	case err != nil && (before == nil || before.Error() != err.Error()):
+		q.config.Logger.Warn("async calls are refused", "error", err)
+	}
 }
-
-// Swap writes a value if the key still has that version, and else returns an orchestrators.ErrConflict.
-func (q *Queue) Swap(ctx context.Context, key string, value []byte, version uint64) (newVersion uint64, err error) {
-	return 0, ErrNoQueue
-}
-
-// Keys lists the keys that have a value.
-func (q *Queue) Keys(ctx context.Context) ([]string, error) { return nil, ErrNoQueue }
-
-// Delete removes a key's value, if it has one.
-func (q *Queue) Delete(ctx context.Context, key string) error { return ErrNoQueue }

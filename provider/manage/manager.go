@@ -41,6 +41,8 @@ type Config struct {
 	Images  Resolver
 	// Schedule describes a function's schedule, if it has one.
 	Schedule func(orchestrators.Owner) *report.Schedule
+	// Backlog counts a function's async calls.
+	Backlog func(spec.ID) report.Backlog
 	// CallLimit is the provider's write_timeout.
 	CallLimit time.Duration
 }

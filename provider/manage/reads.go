@@ -53,6 +53,30 @@ func (m *Manager) All() []report.Function {
 	return all
 }
 
+// IDs names the functions of every namespace, in no order.
+func (m *Manager) IDs() (ids []spec.ID) {
+	for _, f := range m.config.Tracker.Functions() {
+		if current := f.Snapshot().Record; current.Live() {
+			ids = append(ids, current.ID)
+		}
+	}
+	return ids
+}
+
+// Async returns how a function's async calls are delivered. It is cheap enough to ask for each.
+func (m *Manager) Async(ctx context.Context, id spec.ID) (spec.Async, error) {
+	if f := m.config.Tracker.Function(record.Owner(id)); f != nil {
+		if current := f.Snapshot().Record; current.Live() {
+			return current.InForce().Spec.Async(), nil
+		}
+	}
+	f, err := m.find(ctx, id)
+	if err != nil {
+		return spec.Async{}, err
+	}
+	return f.record.InForce().Spec.Async(), nil
+}
+
 // Replicas describes each replica of a function.
 func (m *Manager) Replicas(ctx context.Context, id spec.ID) ([]report.Replica, error) {
 	f, err := m.find(ctx, id)
@@ -112,7 +136,7 @@ func (m *Manager) ifLive(f *track.Function) (found, bool) {
 	if status.Rollout.State != report.Progressing && rec.Newest().Failure == "" && m.config.Inputs.SecretsChanged(rec) {
 		status.Rollout.State, status.Rollout.Reason = report.Progressing, "a secret changed"
 	}
-	status.Schedule = m.config.Schedule(f.Owner)
+	status.Schedule, status.Async = m.config.Schedule(f.Owner), m.config.Backlog(rec.ID)
 	status.RecentCalls = m.recentCalls(f)
 	return found{tracked: f, record: rec, status: status}, true
 }

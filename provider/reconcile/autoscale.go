@@ -41,9 +41,11 @@ func (l *loop) autoscale(snapshot track.Snapshot, load scaling.Load) *record.Fun
 	// A sleeping function's new revision takes calls in its trial, which are then not held.
 	demand := snapshot.Load.Held > 0 || f.OnTrial() && snapshot.Load.LastActive.After(f.ScaledAt) && load.RPS > 0
 	revision := f.InForce()
+	backlog := scaling.Backlog{Concurrency: revision.Spec.Async().Concurrency}
+	backlog.Calls, backlog.Since = l.Backlog(f.ID)
 	count := l.scaler.Decide(now, scaling.State{
 		Policy: revision.Spec.Scaling, MaxInflight: revision.Watchdog().MaxInflight, Replicas: f.Replicas, ScaledAt: f.ScaledAt,
-		Load: all.Load, Senders: all.Senders, Busiest: all.Busiest, Held: demand || snapshot.CallExpected, Uncertain: all.Partial || starting,
+		Load: all.Load, Backlog: backlog, Senders: all.Senders, Busiest: all.Busiest, Held: demand || snapshot.CallExpected, Uncertain: all.Partial || starting,
 	})
 	if count == f.Replicas {
 		return f

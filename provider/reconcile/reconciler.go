@@ -17,6 +17,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/sweep"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
 )
@@ -35,6 +36,8 @@ type Config struct {
 	Sweeper *sweep.Sweeper
 	// CallLimit and HoldTimeout bound calls.
 	CallLimit, HoldTimeout time.Duration
+	// Backlog returns how many of a function's async calls run or are ready to, and when the first was submitted.
+	Backlog func(spec.ID) (int, time.Time)
 	// RolloutEnded is told of each rollout that this provider ends.
 	RolloutEnded func(report.RolloutState)
 	Logger       hclog.Logger

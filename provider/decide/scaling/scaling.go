@@ -23,6 +23,18 @@ func (l Load) Plus(other Load) Load {
 	return Load{RPS: l.RPS + other.RPS, Concurrency: l.Concurrency + other.Concurrency, Idle: min(l.Idle, other.Idle)}
 }
 
+// backlogPatience is how long a backlog has to clear by itself, unless it is the function's metric.
+const backlogPatience = 5 * time.Second
+
+// Backlog is a function's async calls that run or are ready to, in the whole queue.
+type Backlog struct {
+	Calls int
+	// Since is when the first was submitted.
+	Since time.Time
+	// Concurrency is how many may run at once.
+	Concurrency int
+}
+
 // State is what a decision starts from.
 type State struct {
 	Policy spec.Scaling
@@ -30,6 +42,7 @@ type State struct {
 	Replicas int
 	ScaledAt time.Time
 	Load     Load
+	Backlog  Backlog
 	// MaxInflight, if set, is the most calls that one replica takes. Senders is how
 	// many providers divide it, and Busiest the concurrency at the one with the most.
 	MaxInflight, Senders int
@@ -64,7 +77,7 @@ func (s *Scaler) Decide(now time.Time, state State) int {
 		return 0
 	}
 
-	asked := state.asked()
+	asked := state.asked(now)
 	s.peaks = slices.DeleteFunc(s.peaks, func(p peak) bool { return p.count <= asked || now.Sub(p.at) >= policy.DownWindow })
 	s.peaks = append(s.peaks, peak{at: now, count: asked})
 	if state.Uncertain || s.knownSince.IsZero() {
@@ -87,7 +100,7 @@ func (s *Scaler) Decide(now time.Time, state State) int {
 }
 
 // asked returns the count that the load asks for.
-func (state State) asked() int {
+func (state State) asked(now time.Time) int {
 	policy, load := state.Policy, state.Load
 	if policy.ManualMax > 0 {
 		return state.Replicas
@@ -95,6 +108,12 @@ func (state State) asked() int {
 	needed := load.RPS / policy.Target
 	if policy.Metric == spec.Capacity {
 		needed = load.Concurrency / policy.Target
+	}
+	if backlog := state.Backlog; policy.Metric == spec.Queue {
+		needed = float64(backlog.Calls) / policy.Target
+	} else if backlog.Calls > backlog.Concurrency && !backlog.Since.IsZero() && now.Sub(backlog.Since) >= backlogPatience {
+		// More replicas than calls that may run would be idle.
+		needed = max(needed, min(float64(backlog.Calls)/policy.Target, float64(backlog.Concurrency)))
 	}
 	if state.MaxInflight > 0 {
 		// Whatever the metric, fewer replicas than this would leave calls waiting.

@@ -99,3 +99,29 @@ func TestBacklogAtOneProviderCountsAgainstItsShare(t *testing.T) {
 		t.Errorf("50 calls at a provider that sends each replica 5 ask for %d replicas", got)
 	}
 }
+
+func TestABacklogScalesUp(t *testing.T) {
+	now := time.Now()
+	for _, c := range []struct {
+		metric             spec.Metric
+		calls, concurrency int
+		age                time.Duration
+		want               int
+	}{
+		{spec.Queue, 35, 1, 0, 4},
+		{spec.Queue, 0, 50, 0, 1},
+		{spec.Queue, 1000, 50, 0, 20},
+		{spec.RPS, 100, 50, time.Second, 1},
+		{spec.RPS, 100, 50, backlogPatience, 10},
+		{spec.Capacity, 100, 3, backlogPatience, 3},
+		{spec.RPS, 50, 50, time.Hour, 1},
+	} {
+		got := new(Scaler).Decide(now, State{
+			Policy: spec.Scaling{Min: 1, Max: 20, Metric: c.metric, Target: 10}, Replicas: 1,
+			Backlog: Backlog{Calls: c.calls, Since: now.Add(-c.age), Concurrency: c.concurrency},
+		})
+		if got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}

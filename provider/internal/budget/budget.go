@@ -6,9 +6,11 @@
 package budget
 
 import (
+	"context"
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Budget is a number of bytes.
@@ -28,7 +30,9 @@ func (b *Budget) Used() int64 {
 // Account is one user of a budget. Its zero value is for calls.
 type Account struct {
 	Kind Kind
-	used atomic.Int64
+	// AdmitsOne lets Await always succeed for the account's only claim, so that work which others wait for goes on.
+	AdmitsOne bool
+	used      atomic.Int64
 }
 
 // Kind decides an account's share.
@@ -85,6 +89,33 @@ func (c *Claim) Grow(more int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.try(c.account, more)
+}
+
+// Await is Grow, tried until it succeeds or ctx ends. What could never fit is charged as the most that can.
+func (c *Claim) Await(ctx context.Context, more int) error {
+	more = min(more, int(c.budget.size/2))
+	for !c.Grow(more) && !c.growIfAlone(more) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+func (c *Claim) growIfAlone(more int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.account.AdmitsOne {
+		return false
+	}
+	c.set(c.account, c.bytes+int64(more))
+	alone := c.account.used.Load() == c.bytes
+	if !alone {
+		c.set(c.account, c.bytes-int64(more))
+	}
+	return alone
 }
 
 // GrowIfSpare is Grow for memory that only adds speed, which must not crowd out other calls.

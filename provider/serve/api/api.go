@@ -1,4 +1,4 @@
-// Package api serves the OpenFaaS provider API: /healthz and all of /system/.
+// Package api serves the OpenFaaS provider API: /healthz, all of /system/, and the cancelling of async calls.
 package api
 
 import (
@@ -62,6 +62,7 @@ type Namespaces interface {
 // Config is what the API serves.
 type Config struct {
 	Control Control
+	Queue   Queue
 	Logs    *logs.Logs
 	// Credentials guard all of /system/. Nil leaves it open.
 	Credentials *auth.BasicAuthCredentials

@@ -1,6 +1,31 @@
 package api
 
-import "github.com/faas-caravan/faas-caravan/provider/model/report"
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/async"
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+)
+
+const maxListedCalls = 1000
+
+// Queue holds the async calls.
+type Queue interface {
+	State() report.Queue
+	List(ctx context.Context, filter async.Filter) (calls []report.Call, more bool, err error)
+	Show(ctx context.Context, id string, content bool) (report.Call, error)
+	Retry(ctx context.Context, id string) error
+	Cancel(ctx context.Context, id string) error
+}
 
 // AsyncCalls, in place of a function's name, reads the queue. It travels that way, and
 // AsyncChange in a PUT, since the gateway forwards no route that it does not know.
@@ -27,4 +52,75 @@ type AsyncChange struct {
 	Retry string `json:"retry,omitempty"`
 	// Cancel ends a call that is unfinished, or discards one that has failed.
 	Cancel string `json:"cancel,omitempty"`
+}
+
+func (a *API) readAsync(ctx context.Context, r *request) error {
+	if r.QueryArgs().Has("id") {
+		return a.showAsync(ctx, r)
+	}
+	filter, err := r.asyncFilter()
+	if err != nil {
+		return err
+	}
+	list := AsyncList{Queue: a.config.Queue.State(), Calls: []report.Call{}}
+	if list.Queue.Problem == "" && filter.Limit > 0 {
+		calls, more, err := a.config.Queue.List(ctx, filter)
+		if err != nil {
+			return err
+		}
+		list.Calls, list.More = append(list.Calls, calls...), more
+	}
+	return r.reply(fasthttp.StatusOK, &list)
+}
+
+func (r *request) asyncFilter() (filter async.Filter, err error) {
+	filter.State = report.CallState(r.query("state"))
+	states := []report.CallState{
+		report.CallWaiting, report.CallRunning, report.CallRetrying, report.CallCallingBack, report.CallDone, report.CallFailed, report.CallCancelled,
+	}
+	if filter.State != "" && !slices.Contains(states, filter.State) {
+		return filter, orchestrators.Invalid("state: %.80q is not known: use one of %s", filter.State, states)
+	}
+	if filter.Limit, err = strconv.Atoi(cmp.Or(r.query("limit"), "100")); err != nil || filter.Limit < 0 || filter.Limit > maxListedCalls {
+		return filter, orchestrators.Invalid("limit: give a whole number from 0 to %d", maxListedCalls)
+	}
+	if name := r.query("function"); name != "" {
+		filter.Function, err = r.functionID(name, "")
+	} else if namespace := r.query("namespace"); namespace != "" {
+		filter.Function.Namespace, err = spec.ParseNamespace(namespace)
+	}
+	return filter, err
+}
+
+func (a *API) showAsync(ctx context.Context, r *request) error {
+	content, err := r.flag("content")
+	if err != nil {
+		return err
+	}
+	call, err := a.config.Queue.Show(ctx, r.query("id"), content)
+	if err != nil {
+		return err
+	}
+	// The bodies are encoded, and then copied to the reply.
+	for _, stored := range []*report.Content{call.Request, call.Reply} {
+		if stored != nil && !budget.Of(r.Conn()).Grow(async.Copies*len(stored.Body)) {
+			return orchestrators.Errorf(orchestrators.ErrUnavailable, "the provider has no memory for the call's content now: try again")
+		}
+	}
+	return r.reply(fasthttp.StatusOK, &call)
+}
+
+func (a *API) changeAsync(ctx context.Context, r *request, d deployment) error {
+	switch change := d.Async; {
+	case (change.Retry == "") == (change.Cancel == "") || !reflect.DeepEqual(d, deployment{Async: change}):
+		return orchestrators.Invalid("async: send it alone, with a call's ID as either retry or cancel")
+	case change.Retry != "":
+		return r.accept(a.config.Queue.Retry(ctx, change.Retry))
+	default:
+		return r.accept(a.config.Queue.Cancel(ctx, change.Cancel))
+	}
+}
+
+func (a *API) cancelAsync(ctx context.Context, r *request) error {
+	return r.accept(a.config.Queue.Cancel(ctx, r.name))
 }

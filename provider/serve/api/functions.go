@@ -13,6 +13,7 @@ import (
 type deployment struct {
 	types.FunctionDeployment
 	RolloutAction
+	Async *AsyncChange `json:"async"`
 	// Older clients send these two, most often empty.
 	Network      string `json:"network"`
 	RegistryAuth string `json:"registryAuth"`
@@ -37,6 +38,9 @@ func (a *API) deployFunction(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
+	if d.Async != nil {
+		return orchestrators.Invalid("async: send it with PUT")
+	}
 	if names := d.given(); len(names) > 0 {
 		return orchestrators.Invalid("%s: send it with PUT", names[0])
 	}
@@ -56,6 +60,9 @@ func (a *API) updateFunction(ctx context.Context, r *request) error {
 	d, err := readDeployment(r)
 	if err != nil {
 		return err
+	}
+	if d.Async != nil {
+		return a.changeAsync(ctx, r, d)
 	}
 	if len(d.given()) > 0 {
 		return a.changeRollout(ctx, r, d)

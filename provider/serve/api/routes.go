@@ -16,6 +16,9 @@ const (
 	// answerTimeout bounds the wait for the orchestrator, and deployTimeout that for a registry as well.
 	answerTimeout = 5 * time.Second
 	deployTimeout = 15 * time.Second
+
+	// cancelKey is the one route that is not under /system/.
+	cancelKey = "async-function/"
 )
 
 type route struct {
@@ -44,8 +47,10 @@ func (a *API) routeTable() map[string][]route {
 			{put, a.updateFunction, deployTimeout, namespace},
 			{del, a.deleteFunction, answerTimeout, namespace},
 		},
-		"function/":       {{get, a.readFunction, answerTimeout, []string{"namespace", "usage", "replicas", "history"}}},
-		"scale-function/": {{post, a.scaleFunction, answerTimeout, namespace}},
+		"function/":              {{get, a.readFunction, answerTimeout, []string{"namespace", "usage", "replicas", "history"}}},
+		"function/" + AsyncCalls: {{get, a.readAsync, answerTimeout, []string{"function", "namespace", "state", "limit", "id", "content"}}},
+		cancelKey:                {{del, a.cancelAsync, answerTimeout, nil}},
+		"scale-function/":        {{post, a.scaleFunction, answerTimeout, namespace}},
 		"secrets": {
 			{get, a.listSecrets, answerTimeout, namespace},
 			{post, a.createSecret, answerTimeout, namespace},
@@ -68,7 +73,9 @@ func (a *API) dispatch(r *request) error {
 		return a.health(r)
 	}
 	key, ok := strings.CutPrefix(path, "/system/")
-	if !ok {
+	if id, cancels := strings.CutPrefix(path, "/async-function/"); cancels {
+		key = cancelKey + id
+	} else if !ok || strings.HasPrefix(key, cancelKey) {
 		return noRoute(path)
 	}
 	if !a.guard.admits(r.Request.Header.Peek(fasthttp.HeaderAuthorization)) {
@@ -77,6 +84,10 @@ func (a *API) dispatch(r *request) error {
 	}
 	if slash := strings.IndexByte(key, '/'); slash >= 0 {
 		key, r.name = key[:slash+1], strings.TrimSpace(key[slash+1:])
+	}
+
+	if key == "function/" && r.name == AsyncCalls {
+		key += AsyncCalls
 	}
 
 	var allowed []string

@@ -62,8 +62,8 @@ func (m *Metrics) RolloutEnded(outcome report.RolloutState) {
 }
 
 // Follow adds the metrics of calls, and those of the functions that list returns at each scrape.
-func (m *Metrics) Follow(calls prometheus.Collector, list func() []report.Function) {
-	m.registry.MustRegister(calls, functions(list))
+func (m *Metrics) Follow(list func() []report.Function, calls ...prometheus.Collector) {
+	m.registry.MustRegister(append(calls, functions(list))...)
 }
 
 var (

@@ -37,14 +37,14 @@ type listener struct {
 	conns map[*conn]struct{}
 }
 
-func listen(config Config) (*listener, error) {
+func listen(config Config, memory *budget.Budget) (*listener, error) {
 	l, err := config.Network.Listen(config.Port, config.ReusePort)
 	if err != nil {
 		return nil, err
 	}
 	return &listener{
 		Listener: l, logger: config.Logger, conns: map[*conn]struct{}{},
-		budget:  budget.New(budgetSize(config.Memory)),
+		budget:  memory,
 		waiting: budget.Account{Kind: budget.Waiting}, management: budget.Account{Kind: budget.Management},
 	}, nil
 }

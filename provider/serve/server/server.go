@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/valyala/fasthttp"
 
+	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 )
 
@@ -48,12 +49,13 @@ type Config struct {
 	Logger  hclog.Logger
 }
 
-// Server sends /function/ to one handler and every other path to another.
+// Server sends calls to one handler and every other request to another.
 type Server struct {
 	config            Config
 	calls, management fasthttp.RequestHandler
 	small, large      *fasthttp.Server // by their read buffers: see session
 	tls               *tls.Config
+	budget            *budget.Budget
 	listener          atomic.Pointer[listener]
 	draining          atomic.Bool
 }
@@ -67,7 +69,7 @@ func New(config Config, calls, management fasthttp.RequestHandler) (*Server, err
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}
-	s := &Server{config: config, calls: calls, management: management}
+	s := &Server{config: config, calls: calls, management: management, budget: budget.New(budgetSize(config.Memory))}
 	if (config.TLSCertFile == "") != (config.TLSKeyFile == "") {
 		return nil, errors.New("set both tls_cert_file and tls_key_file, or neither")
 	}
@@ -103,7 +105,7 @@ func (s *Server) newHTTP(readBuffer int) *fasthttp.Server {
 
 // Listen opens the port on all interfaces.
 func (s *Server) Listen() error {
-	l, err := listen(s.config)
+	l, err := listen(s.config, s.budget)
 	if err != nil {
 		return fmt.Errorf("cannot listen on port %d: %w", s.config.Port, err)
 	}
@@ -113,6 +115,9 @@ func (s *Server) Listen() error {
 
 // Port returns the port that Listen opened, which the system chooses if Config.Port is 0.
 func (s *Server) Port() int { return s.listener.Load().Addr().(*net.TCPAddr).Port }
+
+// Budget is the memory that connections share with other work.
+func (s *Server) Budget() *budget.Budget { return s.budget }
 
 // Serve follows Listen. It returns nil once Shutdown has closed the port, while calls may still run.
 func (s *Server) Serve() error {
@@ -155,11 +160,17 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	switch {
 	case c.overloaded:
 		refuseOverload(ctx)
-	case bytes.HasPrefix(ctx.URI().PathOriginal(), []byte("/function/")):
+	case isCall(ctx):
 		s.calls(ctx)
 	default:
 		s.manage(ctx, c.conn)
 	}
+}
+
+// isCall leaves the cancelling of an async call, which needs the login, to management.
+func isCall(ctx *fasthttp.RequestCtx) bool {
+	path := ctx.URI().PathOriginal()
+	return bytes.HasPrefix(path, []byte("/function/")) || bytes.HasPrefix(path, []byte("/async-function/")) && !ctx.IsDelete()
 }
 
 func (s *Server) manage(ctx *fasthttp.RequestCtx, c *conn) {
