@@ -111,6 +111,9 @@ func (q *Queue) admit(s Submission) (*storage.Call, error) {
 	if headerValue(s.Header, headerCallID) == "" {
 		call.Request.Header += headerLine(headerCallID, s.ID)
 	}
+	if headerValue(s.Header, "Host") == "" {
+		call.Request.Header += headerLine("Host", "gateway")
+	}
 	if call.CallbackURL != "" {
 		if _, err := q.config.CallbackAllow.Parse(call.CallbackURL); err != nil {
 			return nil, orchestrators.Invalid("%s: %w", headerCallbackURL, err)

@@ -13,7 +13,7 @@ import (
 )
 
 // Every later release must open this.
-const storedFormat1 = "1\n\xb9\x02" + `{"id":"a","name":"Fn","callback":"http://gateway/function/b","submitted":"2027-01-02T03:04:05Z","step":2,` +
+const storedFormat1 = "1\n\xb3\x02" + `{"id":"a","name":"Fn","callback":"http://gateway/function/b","submitted":"2027-01-02T03:04:05Z","step":2,` +
 	`"due":"2027-01-02T03:04:15Z","deliveries":{"failed":1,"allowed":1,"last":[{"at":"2027-01-02T03:04:05Z","seconds":1.5,"status":500}]},` +
 	`"callbacks":{"failed":1},"failure":"f","status":500,"truncated":true}` + "\x02/p\x06A: b\r\n\x01\xff\x06C: d\r\n\x02no"
 

@@ -16,9 +16,6 @@ const (
 	// answerTimeout bounds the wait for the orchestrator, and deployTimeout that for a registry as well.
 	answerTimeout = 5 * time.Second
 	deployTimeout = 15 * time.Second
-
-	// cancelKey is the one route that is not under /system/.
-	cancelKey = "async-function/"
 )
 
 type route struct {
@@ -49,7 +46,6 @@ func (a *API) routeTable() map[string][]route {
 		},
 		"function/":              {{get, a.readFunction, answerTimeout, []string{"namespace", "usage", "replicas", "history"}}},
 		"function/" + AsyncCalls: {{get, a.readAsync, answerTimeout, []string{"function", "namespace", "state", "limit", "id", "content"}}},
-		cancelKey:                {{del, a.cancelAsync, answerTimeout, nil}},
 		"scale-function/":        {{post, a.scaleFunction, answerTimeout, namespace}},
 		"secrets": {
 			{get, a.listSecrets, answerTimeout, namespace},
@@ -73,14 +69,17 @@ func (a *API) dispatch(r *request) error {
 		return a.health(r)
 	}
 	key, ok := strings.CutPrefix(path, "/system/")
-	if id, cancels := strings.CutPrefix(path, "/async-function/"); cancels {
-		key = cancelKey + id
-	} else if !ok || strings.HasPrefix(key, cancelKey) {
+	callID, cancels := strings.CutPrefix(path, "/async-function/")
+	if cancels = cancels && r.IsDelete(); !ok && !cancels {
 		return noRoute(path)
 	}
 	if !a.guard.admits(r.Request.Header.Peek(fasthttp.HeaderAuthorization)) {
 		r.Response.Header.Set(fasthttp.HeaderWWWAuthenticate, `Basic realm="faas-caravan"`)
 		return refusal{fasthttp.StatusUnauthorized, "the user or password is missing or wrong: run `faas-cli login`"}
+	}
+	if cancels {
+		r.name = callID
+		return route{fasthttp.MethodDelete, a.cancelAsync, answerTimeout, nil}.serve(r)
 	}
 	if slash := strings.IndexByte(key, '/'); slash >= 0 {
 		key, r.name = key[:slash+1], strings.TrimSpace(key[slash+1:])
