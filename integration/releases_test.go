@@ -211,6 +211,7 @@ func TestBrokenReplicaLeavesTheRotationAndIsReplaced(t *testing.T) {
 	t.Parallel()
 	fn := cluster.Provider(t).DeployReady(t, harness.Replicas(4), harness.Abrupt)
 	load := fn.StartLoad(t, harness.LoadOptions{Route: "/flaky?for=50ms", Callers: 8, Pause: time.Millisecond})
+	fn.WaitFor(t, "to be warm", func(s harness.Status) bool { return s.InvocationCount > 200 })
 	broken := fn.Info(t, "/spoil").Hostname
 	harness.Eventually(t, harness.Patience, "a replica to be out of rotation", func() error {
 		status := harness.Decode[api.FunctionStatus](t, fn.Client.Get(t, fn.StatusPath()+"&replicas=1"))
