@@ -49,7 +49,9 @@ func TestEveryShippedQueryFindsItsData(t *testing.T) {
 	serving := cluster.Gateway.Deploy(t, harness.Replicas(1), harness.Env("max_inflight", "1"), harness.Abrupt)
 	serving.StartLoad(t, harness.LoadOptions{Route: "/sleep?for=200ms"})
 	serving.StartLoad(t, harness.LoadOptions{Route: "/echo?status=500", Callers: 1})
-	cluster.Gateway.Deploy(t, harness.Constraints("zone=nowhere"))
+	// This one never starts, so its first run waits and its next is overdue.
+	cluster.Gateway.Deploy(t, harness.Constraints("zone=nowhere"), onSchedule("@every 1s"))
+	cluster.Gateway.Deploy(t, harness.Abrupt, harness.Annotation("com.openfaas.retry.attempts", "1")).Submit(t, "/echo?status=503", "", "")
 
 	series := func(query string) int {
 		answer, err := cluster.Gateway.Fetch(t, cluster.PrometheusURL+"/api/v1/query?query="+url.QueryEscape(query))
@@ -58,14 +60,18 @@ func TestEveryShippedQueryFindsItsData(t *testing.T) {
 			Data struct{ Result []json.RawMessage }
 		}](t, answer.Want(t, http.StatusOK)).Data.Result)
 	}
-	// These two must be quiet, so it is their opposites that find data.
-	opposites := map[string]func(string) string{
+	// These must be quiet, so it is their opposites that find data. The last two would take too long to fire.
+	rewrites := map[string]func(string) string{
 		"ProviderDown":        func(query string) string { return "absent(" + query + ")" },
 		"OrchestratorFailing": strings.NewReplacer(">", "<=").Replace,
+		"QueueDown":           strings.NewReplacer("==", "!=").Replace,
+		"QueueNearlyFull":     strings.NewReplacer(">", "<=").Replace,
+		"AsyncCallsOld":       strings.NewReplacer("> 1800", "> 1").Replace,
+		"ScheduleOverdue":     strings.NewReplacer("> 600", "> 1").Replace,
 	}
 	for name, query := range shippedQueries(t) {
-		if opposite := opposites[name]; opposite != nil {
-			query = opposite(query)
+		if rewrite := rewrites[name]; rewrite != nil {
+			query = rewrite(query)
 		}
 		harness.Eventually(t, harness.Patience, "data for "+name, func() error {
 			if series(query) == 0 {

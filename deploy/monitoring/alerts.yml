@@ -56,3 +56,35 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Calls to {{ $labels.function }} keep waiting for a replica. Check its scale.max and max_inflight."
+
+      - alert: QueueDown
+        expr: min(faas_caravan_queue_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A provider cannot use the queue, so it refuses async calls and fires no schedule. Run faas-caravan doctor.
+
+      - alert: QueueNearlyFull
+        expr: max(faas_caravan_queue_bytes / faas_caravan_queue_max_bytes) > 0.8
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The queue is {{ $value | humanizePercentage }} full, and will refuse calls. Run faas-caravan status -A"
+
+      - alert: AsyncCallsOld
+        expr: max by (function, namespace) (faas_caravan_async_oldest_seconds) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: "An async call to {{ $labels.function }} is unfinished after {{ $value | humanizeDuration }}. Run faas-caravan async list {{ $labels.function }}.{{ $labels.namespace }}"
+
+      - alert: AsyncCallsFailed
+        expr: max by (function, namespace) (faas_caravan_async_calls{state="failed"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} async calls to {{ $labels.function }} have failed. Retry or cancel those in faas-caravan async list {{ $labels.function }}.{{ $labels.namespace }} --state failed"
+
+      - alert: ScheduleOverdue
+        expr: min by (function, namespace) (faas_caravan_schedule_overdue_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "A scheduled run of {{ $labels.function }} is {{ $value | humanizeDuration }} late. Run faas-caravan status {{ $labels.function }}.{{ $labels.namespace }}"
