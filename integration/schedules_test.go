@@ -22,18 +22,24 @@ func onSchedule(schedule string) harness.Option {
 
 var mayOverlap = harness.Annotation("com.openfaas.schedule.overlap", "true")
 
-type scheduledRun struct{ due, arrived time.Time }
+type scheduledRun struct {
+	due, arrived time.Time
+	repeats      int
+}
 
-// scheduledRuns returns those that the function's one replica has had, by their ticks. It fails the test if a tick came twice or early.
+// scheduledRuns returns those that the function's one replica has had, by their ticks. It fails the test if one came early.
 func scheduledRuns(t *testing.T, fn *harness.Function) (runs []scheduledRun) {
 	t.Helper()
 	for _, call := range harness.Decode[[]reply.Callback](t, fn.Call(t, "/callbacks")) {
-		run := scheduledRun{must.Value(time.Parse(time.RFC3339, call.Header.Get("X-Scheduled-Time"))), call.At}
-		if run.arrived.Before(run.due) || call.Header.Get("X-Topic") != "cron-function" || len(call.Body) > 0 ||
-			slices.ContainsFunc(runs, func(other scheduledRun) bool { return other.due.Equal(run.due) }) {
+		run := scheduledRun{due: must.Value(time.Parse(time.RFC3339, call.Header.Get("X-Scheduled-Time"))), arrived: call.At}
+		if run.arrived.Before(run.due) || call.Header.Get("X-Topic") != "cron-function" || len(call.Body) > 0 {
 			t.Fatalf("after %v came %+v", runs, call)
 		}
-		runs = append(runs, run)
+		if i := slices.IndexFunc(runs, func(other scheduledRun) bool { return other.due.Equal(run.due) }); i >= 0 {
+			runs[i].repeats++
+		} else {
+			runs = append(runs, run)
+		}
 	}
 	slices.SortFunc(runs, func(a, b scheduledRun) int { return a.due.Compare(b.due) })
 	return runs
@@ -64,7 +70,7 @@ func wantNoTickLost(t *testing.T, runs []scheduledRun, every time.Duration) {
 	}
 }
 
-func TestScheduleFiresOnceThroughAnUpgradeAndOutages(t *testing.T) {
+func TestScheduleFiresOnceThroughRestartsAndOutages(t *testing.T) {
 	t.Parallel()
 	const every = 2 * time.Second
 	installation, queue := cluster.NewInstallation(t), cluster.StartQueue(t)
@@ -78,17 +84,25 @@ func TestScheduleFiresOnceThroughAnUpgradeAndOutages(t *testing.T) {
 	second.Start(t)
 	runs := waitForRun(t, fn, time.Now())
 
-	// Each outage begins just after a run has ended, and covers at least two ticks.
+	// Delivery is at least once, so a run that a kill may have cut is allowed to repeat.
+	cut := map[time.Time]bool{}
 	outage := func(what string, begin, end func()) {
+		finished := runs[len(runs)-1].due
 		begin()
 		began := time.Now()
 		time.Sleep(2 * every)
 		ended := time.Now()
 		end()
 		runs = waitForRun(t, fn, ended)
-		missed := slices.DeleteFunc(slices.Clone(runs), func(run scheduledRun) bool { return run.due.After(ended) || run.arrived.Before(ended) })
-		if len(missed) != 1 || missed[0].due.After(began.Add(every)) {
-			t.Errorf("%s, from %s to %s, made the late runs %v", what, began, ended, missed)
+		missed := 0
+		for _, run := range runs {
+			cut[run.due] = cut[run.due] || run.due.After(finished) && run.due.Before(began)
+			if run.due.After(began) && run.due.Before(ended) {
+				missed++
+			}
+		}
+		if missed > 1 || !slices.ContainsFunc(runs, func(run scheduledRun) bool { return run.due.Before(ended) && run.arrived.After(ended) }) {
+			t.Errorf("%s, from %s to %s, did not make one late run: %v", what, began, ended, runs)
 		}
 	}
 	outage("the providers' outage", func() { first.Kill(t); second.Kill(t) }, func() { first.Launch(t); second.Start(t); first.WaitReady(t) })
@@ -97,6 +111,11 @@ func TestScheduleFiresOnceThroughAnUpgradeAndOutages(t *testing.T) {
 		fn.WaitFor(t, "the status says why nothing fires", func(s harness.Status) bool { return s.Schedule.Reason != "" })
 	}, func() { queue.Start(t) })
 	wantNoTickLost(t, runs, every)
+	for _, run := range runs {
+		if run.repeats > 0 && !cut[run.due] {
+			t.Errorf("the run for %s came %d times", run.due, 1+run.repeats)
+		}
+	}
 }
 
 func TestScheduledRunWaitsForTheLastUnlessItMayOverlap(t *testing.T) {

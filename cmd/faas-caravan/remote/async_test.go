@@ -30,8 +30,9 @@ func TestAsyncList(t *testing.T) {
 	g := startGateway(t, fmt.Sprintf(`200 {"queue":{"waiting":1,"failed":1,"oldest":%[1]q,"bytes":2048,"maxBytes":1073741824,"replicas":3},"more":true,"calls":[
 		{"id":%[2]q,"function":"resize","namespace":"prod","state":"cancelled","submittedAt":%[1]q,"attempts":[{"status":503},{}]},
 		{"id":"mine\u001b[2J","function":"mail\u0007","namespace":"openfaas-fn","state":"waiting","submittedAt":%[1]q}]}`, ago(time.Hour), firstID))
-	plain(t, run(t.Context(), "async list"), `Queue:  1 waiting, 0 running, 0 calling back, 1 failed; oldest 60m
-Size:   2KiB of 1GiB, on 3 server(s)
+	plain(t, run(t.Context(), "async list"), `Whole queue:  1 waiting, 0 running, 0 calling back, 1 failed; oldest 60m
+Size:         2KiB of 1GiB
+Replicas:     3
 
 mail\a:
 ID           STATE    AGE  ATTEMPTS  LAST

@@ -24,9 +24,9 @@ func functionOf(call report.Call) string {
 // describeCalls puts each function's name above its calls, since an ID takes half of a line.
 func describeCalls(list api.AsyncList) string {
 	var queue table
-	queue.add("Queue:", describeBacklog(list.Queue.Backlog))
-	queue.add("Size:", fmt.Sprintf("%s of %s, on %d server(s)",
-		units.BytesSize(float64(list.Queue.Bytes)), units.BytesSize(float64(list.Queue.MaxBytes)), list.Queue.Replicas))
+	queue.add("Whole queue:", describeBacklog(list.Queue.Backlog))
+	queue.add("Size:", units.BytesSize(float64(list.Queue.Bytes))+" of "+units.BytesSize(float64(list.Queue.MaxBytes)))
+	queue.add("Replicas:", strconv.Itoa(list.Queue.Replicas))
 	text := queue.wrapped()
 	if len(list.Calls) == 0 {
 		return text + "\nThere are no such calls.\n"
