@@ -77,13 +77,11 @@ func TestAsyncCallFailsAndIsRetriedAndCancelled(t *testing.T) {
 	change(api.AsyncChange{Cancel: id}).Want(t, http.StatusAccepted)
 	waitForCall(t, gateway, id, report.CallCancelled)
 
-	direct, running := cluster.Provider(t), fn.Submit(t, "/sleep?for=5m", "", "")
+	running := fn.Submit(t, "/sleep?for=5m", "", "")
 	fn.WaitInFlight(t, 1)
-	anonymous := direct.NewRequest(t, http.MethodDelete, "/async-function/"+running, nil)
-	anonymous.Header.Del("Authorization")
-	direct.Send(t, anonymous).Want(t, http.StatusUnauthorized)
-	direct.Do(t, http.MethodDelete, "/async-function/"+running, "").Want(t, http.StatusAccepted)
-	direct.Do(t, http.MethodDelete, "/async-function/no-such-call", "").Want(t, http.StatusNotFound)
+	cluster.Provider(t).Do(t, http.MethodDelete, "/async-function/"+running, "").Want(t, http.StatusUnauthorized)
+	cluster.Provider(t).Cancel(t, running).Want(t, http.StatusAccepted)
+	cluster.Provider(t).Cancel(t, "no-such-call").Want(t, http.StatusNotFound)
 	fn.WaitInFlight(t, 0)
 }
 
@@ -105,7 +103,7 @@ func TestAsyncBacklogScalesUpAndFailsWithItsFunction(t *testing.T) {
 			running := harness.Decode[api.AsyncList](t, cluster.Gateway.Get(t, asyncCalls+"?state=running&function="+fn.Name)).Calls
 			fn.Delete(t)
 			for _, call := range running {
-				cluster.Provider(t).Do(t, http.MethodDelete, "/async-function/"+call.ID, "").Want(t, http.StatusAccepted)
+				cluster.Provider(t).Cancel(t, call.ID).Want(t, http.StatusAccepted)
 			}
 			if call := waitForCall(t, cluster.Gateway, last, report.CallFailed); call.Reason != "the function was deleted" {
 				t.Errorf("the call is %+v", call)

@@ -147,7 +147,7 @@ func BenchmarkAsyncBacklog(b *testing.B) {
 	memory(fmt.Sprintf("%.0f waiting", submitted()))
 	row("Another function's lone call starts after", ms(medianOf5(func() time.Duration { return loneStart(b, other) })))
 
-	provider.Do(b, http.MethodDelete, "/async-function/plug", "").Want(b, http.StatusAccepted)
+	provider.Cancel(b, "plug").Want(b, http.StatusAccepted)
 	const window = 25 * time.Second
 	before := fn.Info(b, "/stats").Handled
 	time.Sleep(window)

@@ -26,6 +26,14 @@ func (f *Function) Submit(t T, route, body, callback string) string {
 	return f.Client.Send(t, f.AsyncRequest(t, route, body, callback)).Want(t, http.StatusAccepted).Header.Get("X-Call-Id")
 }
 
+// Cancel asks a provider, with the login, to cancel an async call.
+func (c *Client) Cancel(t T, id string) Reply {
+	t.Helper()
+	request := c.NewRequest(t, http.MethodDelete, "/async-function/"+id, nil)
+	request.SetBasicAuth(User, c.cluster.Password)
+	return c.Send(t, request)
+}
+
 // Receiver is a function of one replica that keeps the callbacks that it gets, in memory.
 type Receiver struct {
 	*Function

@@ -28,7 +28,8 @@ type job struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	// renewedAt is guarded by the worker's jobsMu.
-	renewedAt time.Time
+	renewedAt    time.Time
+	acknowledged bool
 
 	callClaim, replyClaim *budget.Claim
 }
@@ -98,8 +99,13 @@ func (j *job) advance() (err error) {
 	if j.call.Step++; j.call.Stage == storage.Failed {
 		j.config.Logger.Warn("an async call failed", "function", j.call.Function.String(), "call_id", j.id, "reason", reason(j.call))
 	}
+	// Only the result could still be lost, so the next call need not wait until that is on disk.
+	if j.acknowledged = j.call.Stage == storage.Done; j.acknowledged {
+		j.taken.Acknowledge()
+	}
 	// Giving up would run the function again.
 	for j.put(j.ctx, j.call) != nil {
+		j.acknowledged = false
 		if !pace.Sleep(j.ctx, pause) {
 			return j.ctx.Err()
 		}
@@ -125,7 +131,9 @@ func (j *job) giveBack(after time.Duration) {
 }
 
 func (j *job) finish() {
-	finished := j.taken.Finish()
+	if !j.acknowledged {
+		j.taken.Acknowledge()
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.call.Stage.Ended() {
@@ -134,5 +142,5 @@ func (j *job) finish() {
 	j.jobsMu.Lock()
 	defer j.jobsMu.Unlock()
 	delete(j.jobs, j.taken.Sequence)
-	j.finished = append(j.finished, finished)
+	j.finished = append(j.finished, j.taken.Finished())
 }

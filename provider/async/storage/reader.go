@@ -125,8 +125,10 @@ func (t *Taken) Renew() { _ = t.message.InProgress() }
 // GiveBack has the call handed out again after that time.
 func (t *Taken) GiveBack(after time.Duration) { _ = t.message.NakWithDelay(after) }
 
-// Finish takes the call out of its lane. Its message stays in the stream until it is trimmed.
-func (t *Taken) Finish() Finished {
-	_ = t.message.Ack()
+// Acknowledge takes the call out of its lane, which frees its place. It may be repeated.
+func (t *Taken) Acknowledge() { _ = t.message.Respond([]byte("+ACK")) }
+
+// Finished is for a Trimmer, since an acknowledged message stays in the stream.
+func (t *Taken) Finished() Finished {
 	return Finished{sequence: t.Sequence, stored: t.stored, at: time.Now()}
 }

@@ -69,6 +69,8 @@ type stream struct {
 	// subject starts each of the stream's subjects.
 	subject string
 	writes  chan *write
+	// gather is the pause between two batches, which makes them fewer and larger.
+	gather time.Duration
 	// handle is nil until Prepare has succeeded.
 	handle atomic.Pointer[jetstream.Stream]
 }
@@ -108,14 +110,14 @@ func Connect(config Config, changed func()) (*Store, error) {
 		reading: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	// The work stream has no limit, which would keep calls from moving on. Submissions are refused instead.
-	s.work = s.newStream("work", jetstream.StreamConfig{MaxConsumers: maxLanes, Duplicates: repeatWindow})
-	s.results = s.newStream("results", jetstream.StreamConfig{MaxAge: config.KeepResults, MaxBytes: config.MaxBytes / 4})
-	s.failures = s.newStream("failures", jetstream.StreamConfig{MaxAge: config.KeepFailures, MaxBytes: config.MaxBytes, MaxMsgs: maxFailures})
+	s.work = s.newStream("work", time.Millisecond, jetstream.StreamConfig{MaxConsumers: maxLanes, Duplicates: repeatWindow})
+	s.results = s.newStream("results", 25*time.Millisecond, jetstream.StreamConfig{MaxAge: config.KeepResults, MaxBytes: config.MaxBytes / 4})
+	s.failures = s.newStream("failures", time.Millisecond, jetstream.StreamConfig{MaxAge: config.KeepFailures, MaxBytes: config.MaxBytes, MaxMsgs: maxFailures})
 	return s, nil
 }
 
-func (s *Store) newStream(kind string, config jetstream.StreamConfig) *stream {
-	st := &stream{config: config, subject: s.prefix + kind + ".", writes: make(chan *write, maxBatch)}
+func (s *Store) newStream(kind string, gather time.Duration, config jetstream.StreamConfig) *stream {
+	st := &stream{config: config, gather: gather, subject: s.prefix + kind + ".", writes: make(chan *write, maxBatch)}
 	st.config.Name, st.config.Subjects, st.config.Replicas = s.name(kind), []string{st.subject + ">"}, s.config.Replicas
 	s.writers.Go(func() { s.keepWriting(st) })
 	return st

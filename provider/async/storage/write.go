@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -96,6 +97,9 @@ func (s *Store) keepWriting(st *stream) {
 			s.writeBatch(wanted)
 		} else {
 			s.writeEach(wanted)
+		}
+		if len(wanted) > 1 && len(st.writes) < maxBatch/2 {
+			time.Sleep(st.gather)
 		}
 	}
 }
