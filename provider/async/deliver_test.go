@@ -13,9 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/async"
 	"github.com/faas-caravan/faas-caravan/provider/async/storage"
@@ -28,7 +25,7 @@ func TestACallIsDeliveredAsItWasSentAndCalledBack(t *testing.T) {
 	fn := r.deploy("fn", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Own", "kept")
 		w.Header().Set("X-Function-Status", "forged")
-		w.WriteHeader(201)
+		w.WriteHeader(http.StatusCreated)
 		echo(w, r)
 	})
 	receiver, p := r.deploy("receiver", echo), r.start()
@@ -121,7 +118,7 @@ func TestACallThatWaitsForItsNextAttemptHoldsUpNoOther(t *testing.T) {
 	r := newRig(t)
 	var refused sync.Once
 	fn := r.deploy("fn", func(w http.ResponseWriter, _ *http.Request) {
-		refused.Do(func() { w.Header().Set("Retry-After", "2"); w.WriteHeader(429) })
+		refused.Do(func() { w.Header().Set("Retry-After", "2"); w.WriteHeader(http.StatusTooManyRequests) })
 	}, concurrency(1))
 	p := r.start()
 	first := p.submit("fn", "first")
@@ -187,7 +184,7 @@ func TestCallbacksHaveTheirOwnRetries(t *testing.T) {
 	receiver := r.listen(func(w http.ResponseWriter, r *http.Request) {
 		switch tries.Add(1) {
 		case 1:
-			w.WriteHeader(503)
+			w.WriteHeader(http.StatusServiceUnavailable)
 		case 2:
 			http.Redirect(w, r, elsewhere.url, http.StatusTemporaryRedirect)
 		}
@@ -235,7 +232,7 @@ func TestListAndCancelFromAnotherProvider(t *testing.T) {
 			cut.Store(true)
 		case "/later":
 			w.Header().Set("Retry-After", "3600")
-			w.WriteHeader(503)
+			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}, concurrency(1))
 	receiver, a := r.deploy("receiver", echo), r.start()
@@ -319,13 +316,8 @@ func TestCallsAreFoundAfterTheirConsumerHasExpired(t *testing.T) {
 	a.end()
 	gone.reroute(proxy.Route{Deleted: true})
 
-	conn, err := nats.Connect(r.queue.URL(), nats.Token("token"))
-	r.must(err)
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	r.must(err)
 	for _, name := range []string{"fn", "gone"} {
-		r.must(js.DeleteConsumer(t.Context(), "faas-caravan_test_work", "openfaas-fn="+name+"=deliver"))
+		r.must(r.jetStream().DeleteConsumer(t.Context(), "faas-caravan_test_work", "openfaas-fn="+name+"=deliver"))
 	}
 	b := r.start()
 	b.awaitState(id, report.CallDone)

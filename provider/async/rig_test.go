@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -66,6 +68,15 @@ func (r *rig) await(what string, done func() bool) {
 			r.Fatalf("still waiting until %s", what)
 		}
 	}
+}
+
+func (r *rig) jetStream() jetstream.JetStream {
+	conn, err := nats.Connect(r.queue.URL(), nats.Token("token"))
+	r.must(err)
+	r.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
+	r.must(err)
+	return js
 }
 
 type request struct {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
@@ -110,7 +111,10 @@ func TestAnOperatorsOwnNATSBoundsTheBody(t *testing.T) {
 	t.Cleanup(func() { own.Shutdown(); own.WaitForShutdown() })
 	r.await("NATS listens", func() bool { return own.Addr() != nil })
 	r.settings.Storage.URL = "nats://u:p@" + own.Addr().String()
-	r.deploy("fn", func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(500); echo(w, r) })
+	r.deploy("fn", func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusInternalServerError)
+		echo(w, r)
+	})
 	receiver, p := r.deploy("receiver", echo), r.start()
 
 	most := strings.Repeat("x", 768<<10)
@@ -191,4 +195,33 @@ func TestLargeCallsStayWithinTheBudgetAndDelayNoOther(t *testing.T) {
 	}
 	client.CloseIdleConnections()
 	r.await("the memory is released", func() bool { return p.server.Budget().Used() < 1<<20 })
+}
+
+func TestSettingsReachStreamsThatExist(t *testing.T) {
+	r := newRig(t)
+	r.deploy("fn", echo)
+	old := r.start()
+	r.settings.Storage.KeepResults = 2 * time.Hour
+	r.start().end()
+	r.queue.Stop()
+	r.await("the loss is seen", func() bool { return old.Problem() != nil })
+	r.queue.Restart(t)
+	// One server cannot hold three replicas, and the streams are used as they are.
+	r.settings.Storage.Replicas = 3
+	for _, p := range []*provider{r.start(), old} {
+		r.await("the queue is ready", func() bool { return p.Problem() == nil })
+		p.awaitState(p.submit("fn", ""), report.CallDone)
+	}
+	results, err := r.jetStream().Stream(t.Context(), "faas-caravan_test_results")
+	r.must(err)
+	equal(t, "the later provider's setting", results.CachedInfo().Config.MaxAge, 2*time.Hour)
+}
+
+func TestLostStreamsAreMadeAgain(t *testing.T) {
+	r := newRig(t)
+	fn, p := r.deploy("fn", echo), r.start()
+	p.awaitState(p.submit("fn", ""), report.CallDone)
+	r.must(r.jetStream().DeleteStream(t.Context(), "faas-caravan_test_work"))
+	r.await("a call is taken", func() bool { return p.send("POST", "/async-function/fn", nil).status == 202 })
+	fn.wait(2)
 }

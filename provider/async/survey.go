@@ -104,12 +104,15 @@ func (q *Queue) keepSurveying(ctx context.Context) {
 
 	var prepared bool
 	var reconnects uint64
+	var stale error
 	for wait := time.Duration(0); q.resurvey.Wait(ctx, wait); pace.Sleep(ctx, surveyGap) {
 		began, now := time.Now(), q.store.Reconnects()
 		fresh := !prepared || now != reconnects
 		err := q.store.Connected()
-		if err == nil && fresh {
-			err = q.prepare(ctx)
+		if before := stale; err == nil && (fresh || stale != nil) {
+			if stale, err = q.store.Prepare(ctx); stale != nil && before == nil {
+				q.config.Logger.Warn("the queue keeps its earlier replicas and limits; will try again", "error", stale)
+			}
 		}
 		if err == nil {
 			err = q.takeSurvey(ctx)
@@ -126,14 +129,6 @@ func (q *Queue) keepSurveying(ctx context.Context) {
 			sweeper.Raise()
 		}
 	}
-}
-
-func (q *Queue) prepare(ctx context.Context) error {
-	stale, err := q.store.Prepare(ctx)
-	if stale != nil {
-		q.config.Logger.Warn("the queue keeps its earlier replicas and limits until the next start", "error", stale)
-	}
-	return err
 }
 
 // takeSurvey also gives each lane that has calls a worker.

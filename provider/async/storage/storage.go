@@ -6,6 +6,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,7 @@ type Store struct {
 
 	work, results, failures *stream
 	values                  atomic.Pointer[jetstream.KeyValue]
+	settingsTaken           bool // only Prepare uses it
 	// reading admits one read of a whole message, which may be large.
 	reading chan struct{}
 	writers sync.WaitGroup
@@ -151,8 +153,9 @@ func (s *Store) MaxBody() int { return int(s.conn.MaxPayload()) - overhead }
 
 var firstWithBatches = version.Must(version.NewVersion("2.12"))
 
-// Prepare makes the streams, or gives them the settings. If those that exist cannot be
-// changed, it succeeds and returns why as stale.
+// Prepare makes the streams that are missing, and gives the others the settings. If that is
+// refused, it succeeds and returns why as stale. Once the settings have been taken it leaves
+// them alone, so a provider that is about to be replaced does not undo its successor's.
 func (s *Store) Prepare(ctx context.Context) (stale, err error) {
 	if s.MaxBody() < overhead {
 		return nil, unavailable(fmt.Errorf("its max_payload is under %d KiB: raise it", 2*overhead>>10))
@@ -162,24 +165,39 @@ func (s *Store) Prepare(ctx context.Context) (stale, err error) {
 	for _, st := range []*stream{s.work, s.results, s.failures} {
 		config := st.config
 		config.AllowAtomicPublish = batches
-		handle, err := s.js.CreateOrUpdateStream(ctx, config)
-		if err != nil {
-			stale = err
-			if handle, err = s.js.Stream(ctx, config.Name); err != nil {
-				return nil, unavailable(stale)
-			}
+		handle, refused, err := prepare(s.settingsTaken,
+			func() (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) },
+			func() (jetstream.Stream, error) { return s.js.CreateOrUpdateStream(ctx, config) })
+		if stale = cmp.Or(stale, refused); err != nil {
+			return nil, err
 		}
 		st.handle.Store(&handle)
 	}
-	values, err := s.js.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: s.name("values"), Replicas: s.config.Replicas})
-	if err != nil {
-		stale = err
-		if values, err = s.js.KeyValue(ctx, s.name("values")); err != nil {
-			return nil, unavailable(stale)
-		}
+	bucket := jetstream.KeyValueConfig{Bucket: s.name("values"), Replicas: s.config.Replicas}
+	values, refused, err := prepare(s.settingsTaken,
+		func() (jetstream.KeyValue, error) { return s.js.KeyValue(ctx, bucket.Bucket) },
+		func() (jetstream.KeyValue, error) { return s.js.CreateOrUpdateKeyValue(ctx, bucket) })
+	if stale = cmp.Or(stale, refused); err != nil {
+		return nil, err
 	}
 	s.values.Store(&values)
+	s.settingsTaken = stale == nil
 	return stale, nil
+}
+
+func prepare[T any](leaveAlone bool, find, put func() (T, error)) (handle T, refused, err error) {
+	if leaveAlone {
+		handle, err = find()
+		if !errors.Is(err, jetstream.ErrStreamNotFound) && !errors.Is(err, jetstream.ErrBucketNotFound) {
+			return handle, nil, unavailable(err)
+		}
+	}
+	if handle, refused = put(); refused != nil {
+		if handle, err = find(); err != nil {
+			return handle, nil, unavailable(refused)
+		}
+	}
+	return handle, refused, nil
 }
 
 // unavailable classifies an error of NATS, or returns nil.
