@@ -138,4 +138,3 @@ func decode(reply *nats.Msg, response apiResponse) error {
 	}
 	return response.ToError()
 }
-
