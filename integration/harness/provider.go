@@ -145,7 +145,10 @@ func (c *Cluster) Install(t T, variables ...string) {
 // Uninstall removes the shipped stack or job as the manual does, which leaves functions and volumes.
 func (c *Cluster) Uninstall(t T) {
 	t.Helper()
-	Eventually(t, Patience, "the shipped installation to go", func() error { return c.platform.uninstall(t.Context()) })
+	Eventually(t, Patience, "the shipped installation to go", func() error {
+		// The provider may spend all of shutdown_timeout on its calls.
+		return errors.Join(c.platform.uninstall(t.Context()), c.Main.removeStopping(t.Context(), shippedProviders()))
+	})
 }
 
 // shippedProviders matches the containers' names on Swarm and on Nomad.
