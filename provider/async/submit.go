@@ -142,21 +142,27 @@ func (q *Queue) reserve(call *storage.Call) error {
 	return nil
 }
 
-// put stores a call in its stage. The lane is opened first, so that if this provider is then lost, the others find it.
+// put stores a call in its stage.
 func (q *Queue) put(ctx context.Context, call *storage.Call) error {
-	if !call.Stage.Ended() {
-		if err := q.workerOf(call.Lane()).ensureOpen(ctx); err != nil {
-			return err
-		}
-	}
-	return q.count(call, q.store.Put(ctx, call))
+	return q.inLane(ctx, call, func() error { return q.store.Put(ctx, call) })
 }
 
 func (q *Queue) putOnce(ctx context.Context, call *storage.Call, name string) error {
-	if err := q.workerOf(call.Lane()).ensureOpen(ctx); err != nil {
-		return err
+	return q.inLane(ctx, call, func() error { return q.store.PutOnce(ctx, call, name) })
+}
+
+// inLane writes a call while its worker opens the lane. It waits for both, so that if this
+// provider is then lost, the others' surveys find the call. Failing that, their sweeps do.
+func (q *Queue) inLane(ctx context.Context, call *storage.Call, write func() error) error {
+	if call.Stage.Ended() {
+		return q.count(call, write())
 	}
-	return q.count(call, q.store.PutOnce(ctx, call, name))
+	w := q.workerOf(call.Lane())
+	err := write()
+	if err == nil && w.concurrency.Load() == 0 {
+		_ = w.open(ctx)
+	}
+	return q.count(call, err)
 }
 
 func headerLine(name, value string) string { return name + ": " + value + "\r\n" }

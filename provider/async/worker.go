@@ -132,13 +132,6 @@ func (w *worker) heldBack() bool {
 	return w.lane.Stage == storage.Deliver && survey.Bytes > w.config.Storage.MaxBytes && survey.functions[w.lane.Function].Callbacks > 0
 }
 
-func (w *worker) ensureOpen(ctx context.Context) error {
-	if w.concurrency.Load() > 0 {
-		return nil
-	}
-	return w.open(ctx)
-}
-
 // open gives the lane a consumer with the concurrency that applies now.
 func (w *worker) open(ctx context.Context) error {
 	w.opening.Lock()
