@@ -199,3 +199,26 @@ func TestStatusSaysWhyNoScheduleFires(t *testing.T) {
 		}
 	}
 }
+
+func TestSchedulesThatTheFirstReleaseIgnoredFireAfterTheUpgrade(t *testing.T) {
+	// Before it turns parallel: the compiler takes both cores.
+	binary := buildRelease(t, formatOneCommit)
+	t.Parallel()
+	installation := cluster.NewInstallation(t)
+	old := cluster.NewProvider(t, installation)
+	old.WriteFile(t, "/faas-caravan", binary)
+	old.Start(t)
+	invalid := old.Deploy(t, harness.DefaultWindow, onSchedule("TZ=UTC"), harness.Annotation("com.openfaas.retry.attempts", "many"))
+	fn := old.DeployReady(t, harness.DefaultWindow, onSchedule("@every 1s"))
+
+	upgraded := time.Now()
+	current := cluster.StartProvider(t, installation, cluster.StartQueue(t).Setting)
+	old.Stop(t)
+	fn.Client, invalid.Client = current.Client, current.Client
+	if runs := waitForRun(t, fn, upgraded); runs[0].due.Before(upgraded) {
+		t.Errorf("upgraded at %s, it ran for %s", upgraded, runs[0].due)
+	}
+	if s := invalid.WaitSettled(t); !strings.Contains(s.Schedule.Reason, "TZ=UTC") || !strings.Contains(s.RetryNote, "many") {
+		t.Errorf("got %+v and %q", s.Schedule, s.RetryNote)
+	}
+}
