@@ -38,8 +38,8 @@ type replica struct {
 func (c *Cluster) fail(w *workload, r *replica, now time.Time, fault orchestrators.Fault) {
 	r.ended, r.nextAt, w.lastFailure = true, now.Add(restartDelay), &fault
 	w.failures[r.Slot]++
-	r.process.end(Died, false)
 	c.noteFailure(w, r)
+	r.process.end(Died, false)
 	c.touch(w)
 }
 
@@ -124,8 +124,8 @@ func (c *Cluster) fillSlots(w *workload, now time.Time) {
 	w.replicas = slices.DeleteFunc(w.replicas, func(r *replica) bool {
 		if !r.ended && slices.ContainsFunc(c.config.Nodes, func(n Node) bool { return n.Down && n.Name == r.NodeName }) {
 			r.ended, r.nextAt = true, now
-			r.process.end(Died, true)
 			c.noteFailure(w, r)
+			r.process.end(Died, true)
 		}
 		if r.ended {
 			c.touch(w)

@@ -134,6 +134,9 @@ func (w *world) checkAvailability(f *function, before *record.Function, healthy 
 	case canary && after.Target != before.Target:
 		// A canary that is given up does not make up for old replicas.
 		return
+	case before.OnTrial() && after.Target == after.Serving && strings.Contains(after.Failure(), " calls with ") && len(healthy[after.Serving]) == 0:
+		// A revision that fails its calls gets no more, though the old one is still waking.
+		return
 	case time.Since(f.replicaFailedAt) < noticing || w.anyBlindSince(time.Now()):
 		// The writer may have counted on a replica that is no longer there.
 		return
