@@ -126,10 +126,11 @@ func (w *worker) retire() bool {
 	return idle
 }
 
-// heldBack keeps a function whose callbacks are behind from adding replies to a queue that is full.
+// heldBack keeps a function whose callbacks are behind from adding more replies. It starts at a
+// size that only replies can bring, since a queue that is full of requests has to drain.
 func (w *worker) heldBack() bool {
 	survey := w.lastSurvey()
-	return w.lane.Stage == storage.Deliver && survey.Bytes > w.config.Storage.MaxBytes && survey.functions[w.lane.Function].Callbacks > 0
+	return w.lane.Stage == storage.Deliver && survey.Bytes > 2*w.config.Storage.MaxBytes && survey.functions[w.lane.Function].Callbacks > 0
 }
 
 // open gives the lane a consumer with the concurrency that applies now.

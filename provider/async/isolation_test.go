@@ -1,0 +1,31 @@
+package async_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
+)
+
+func TestAFullQueueDrainsWhileACallbackWaitsForItsNextAttempt(t *testing.T) {
+	r := newRig(t)
+	r.settings.Storage.MaxBytes = 1 << 20
+	handle, open := gate()
+	fn, p := r.deploy("fn", func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/gate" {
+			handle(w, r)
+		}
+	}, concurrency(1)), r.start()
+	busy := r.deploy("busy", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	p.submit("fn", "", busy.callback())
+	busy.wait(1)
+	p.submit("fn/gate", "")
+	large := p.submit("fn", strings.Repeat("x", 1<<20))
+	r.await("the queue is full", func() bool { return p.State().Bytes > 1<<20 && p.Backlog(fn.id).Callbacks > 0 })
+	open()
+	p.awaitState(large, report.CallDone)
+}
