@@ -1,6 +1,7 @@
 package async_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -28,4 +29,17 @@ func TestAFullQueueDrainsWhileACallbackWaitsForItsNextAttempt(t *testing.T) {
 	r.await("the queue is full", func() bool { return p.State().Bytes > 1<<20 && p.Backlog(fn.id).Callbacks > 0 })
 	open()
 	p.awaitState(large, report.CallDone)
+}
+
+func TestFunctionsWithNothingQueuedLeaveMemoryForCalls(t *testing.T) {
+	r := newRig(t)
+	r.memory = 16 << 20
+	r.deploy("plain", echo)
+	p := r.start()
+	for i := range 40 {
+		fn := r.deploy(fmt.Sprint("fn-", i), echo)
+		p.submit(fn.id.Name, "")
+		fn.wait(1)
+	}
+	equal(t, "a plain call", p.send("POST", "/function/plain", nil).status, 200)
 }

@@ -19,7 +19,7 @@ const (
 	workerLinger = 30 * time.Second
 	// pause is the wait before what has failed is tried again.
 	pause = 200 * time.Millisecond
-	// smallTake is the bytes for which a worker holds memory while it waits for calls.
+	// smallTake is the bytes that a worker asks for while it waits for calls.
 	smallTake = 32 << 10
 
 	callbackConcurrency = 100
@@ -86,8 +86,8 @@ func (w *worker) run() {
 	}
 }
 
-// keepTaking holds the memory for calls before it asks for them. It waits with
-// little, and takes more only for a moment, when the next call does not fit.
+// keepTaking asks for calls only when there is memory for them. It waits for small
+// ones, and holds memory only for a moment, when the next call is larger.
 func (w *worker) keepTaking(start func(*storage.Taken)) {
 	reader, err := w.store.NewReader(w.lane)
 	if err != nil {
@@ -100,7 +100,11 @@ func (w *worker) keepTaking(start func(*storage.Taken)) {
 			pace.Sleep(w.taking, pause)
 			continue
 		}
-		count, err := reader.Take(w.taking, bytes, bytes == smallTake, start)
+		waits := bytes == smallTake
+		if waits {
+			claim.Reset(&w.callMemory, 0) // or many idle lanes would use up the budget
+		}
+		count, err := reader.Take(w.taking, bytes, waits, start)
 		claim.Reset(&w.callMemory, 0)
 		switch {
 		case errors.Is(err, storage.ErrTooLarge):
