@@ -64,8 +64,8 @@ type Queue struct {
 	client   *http.Client
 	stored   *prometheus.CounterVec
 
-	// replyMemory is for calls that hold memory already, and can end only if they get more.
-	replyMemory budget.Account
+	// overflowMemory lets one reply or callback go on when its lane's replyMemory has no room.
+	overflowMemory budget.Account
 
 	// taking ends when no more calls are to be taken, and running when those that were must be given up.
 	taking, running         context.Context
@@ -88,7 +88,6 @@ func New(config Config) *Queue {
 		config: config, resurvey: pace.NewSignal(), client: newClient(config.CallbackAllow), stored: newStoredCounter(),
 		workers: map[storage.Lane]*worker{}, survey: new(survey), added: newGrowth(), cancelled: map[string]time.Time{},
 	}
-	q.replyMemory.AdmitsOne = true
 	q.running, q.stopRunning = context.WithCancel(context.Background())
 	q.taking, q.stopTaking = context.WithCancel(q.running)
 	if config.Storage.URL == "" {

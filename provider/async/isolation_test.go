@@ -43,3 +43,24 @@ func TestFunctionsWithNothingQueuedLeaveMemoryForCalls(t *testing.T) {
 	}
 	equal(t, "a plain call", p.send("POST", "/function/plain", nil).status, 200)
 }
+
+func TestOneFunctionsSlowRepliesDelayNoOthers(t *testing.T) {
+	r := newRig(t)
+	r.memory = 512 << 20
+	reply := make([]byte, 100<<10)
+	handle, open := gate()
+	defer open()
+	slow := r.deploy("slow", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = w.Write(reply)
+		w.(http.Flusher).Flush()
+		handle(w, r)
+	})
+	r.deploy("quick", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(reply) })
+	receiver, p := r.deploy("receiver", status(200)), r.start()
+	for range 20 {
+		p.submit("slow", "", receiver.callback())
+	}
+	slow.wait(20)
+	r.await("the replies have their memory", func() bool { return p.server.Budget().Used() > 200<<20 })
+	p.awaitState(p.submit("quick", "", receiver.callback()), report.CallDone)
+}

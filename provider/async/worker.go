@@ -34,8 +34,9 @@ type worker struct {
 	// neededAt is when the lane last had a call. The queue's lock guards it.
 	neededAt time.Time
 
-	// Each lane has an account, so one whose calls are stuck leaves room for the others.
-	callMemory budget.Account
+	// Each lane has its own accounts, so one whose calls are stuck leaves room for the others.
+	// replyMemory is for calls that hold memory already, and can end only if they get more.
+	callMemory, replyMemory budget.Account
 
 	opening sync.Mutex
 	// concurrency is what the lane was opened with, or 0.
@@ -55,6 +56,7 @@ func (q *Queue) workerOf(lane storage.Lane) *worker {
 	w := q.workers[lane]
 	if w == nil {
 		w = &worker{Queue: q, lane: lane, jobs: map[uint64]*job{}}
+		w.replyMemory.Overflow = &q.overflowMemory
 		if q.taking.Err() == nil {
 			q.workers[lane] = w
 			q.working.Go(w.run)

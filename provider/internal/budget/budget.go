@@ -30,9 +30,9 @@ func (b *Budget) Used() int64 {
 // Account is one user of a budget. Its zero value is for calls.
 type Account struct {
 	Kind Kind
-	// AdmitsOne lets Await always succeed for the account's only claim, so that work which others wait for goes on.
-	AdmitsOne bool
-	used      atomic.Int64
+	// Overflow, if set, takes one claim at a time for which Await finds no room, so that work which others wait for goes on.
+	Overflow *Account
+	used     atomic.Int64
 }
 
 // Kind decides an account's share.
@@ -94,7 +94,7 @@ func (c *Claim) Grow(more int) bool {
 // Await is Grow, tried until it succeeds or ctx ends. What could never fit is charged as the most that can.
 func (c *Claim) Await(ctx context.Context, more int) error {
 	more = min(more, int(c.budget.size/2))
-	for !c.Grow(more) && !c.growIfAlone(more) {
+	for !c.Grow(more) && !c.overflow(more) {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -104,16 +104,17 @@ func (c *Claim) Await(ctx context.Context, more int) error {
 	return nil
 }
 
-func (c *Claim) growIfAlone(more int) bool {
+func (c *Claim) overflow(more int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.account.AdmitsOne {
+	account, bytes := c.account, c.bytes
+	if account.Overflow == nil {
 		return false
 	}
-	c.set(c.account, c.bytes+int64(more))
+	c.set(account.Overflow, bytes+int64(more))
 	alone := c.account.used.Load() == c.bytes
 	if !alone {
-		c.set(c.account, c.bytes-int64(more))
+		c.set(account, bytes)
 	}
 	return alone
 }
