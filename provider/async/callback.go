@@ -32,10 +32,12 @@ const (
 func (j *job) callBack() error {
 	call := j.call
 	outcome, err := j.sendCallback()
-	if j.ctx.Err() != nil || errors.Is(err, proxy.ErrNotRun) {
+	switch notRun := errors.Is(err, proxy.ErrNotRun); {
+	case j.ctx.Err() != nil, notRun && j.taking.Err() != nil:
 		return proxy.ErrNotRun
-	}
-	if err != nil {
+	case notRun:
+		return nil // it joins the end of its lane, so that callbacks to other places get their turn
+	case err != nil:
 		outcome = proxy.Outcome{Sent: time.Now(), Failure: err.Error()}
 	}
 	record(&call.Callbacks, outcome)
@@ -88,7 +90,9 @@ func (j *job) sendCallback() (proxy.Outcome, error) {
 	if target.Route == callback.AsyncRoute {
 		return j.submitCallback(Submission{ID: j.id, Function: function, Name: string(name), Path: string(path), Header: header}, body)
 	}
-	return j.callFunction(func() error {
+	waiting, cancel := context.WithTimeout(j.taking, callbackTimeout)
+	defer cancel()
+	return j.callFunction(waiting, func() error {
 		_, err := j.config.Find(j.ctx, function)
 		return err
 	}, proxy.Local{Function: function, Path: string(path), Header: header, Body: body, Reply: func(int) io.Writer { return io.Discard }})

@@ -1,6 +1,7 @@
 package async
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -33,7 +34,7 @@ func (j *job) deliver() error {
 		reply.limit = j.maxBody()
 	}
 	var settings spec.Async
-	outcome, err := j.callFunction(func() (err error) {
+	outcome, err := j.callFunction(j.taking, func() (err error) {
 		settings, err = j.settings(j.ctx, call.Submitted)
 		return err
 	}, proxy.Local{Function: call.Function, Path: call.Path, Header: call.Request.Header, Body: call.Request.Body, Reply: reply.start})
@@ -77,10 +78,10 @@ func (j *job) deliver() error {
 }
 
 // callFunction waits until a replica has taken the call, or exists says that the function
-// is gone. It returns proxy.ErrNotRun only when the provider stops.
-func (j *job) callFunction(exists func() error, local proxy.Local) (proxy.Outcome, error) {
-	local.Withdraw = j.taking
-	for j.taking.Err() == nil {
+// is gone. It returns proxy.ErrNotRun only when waiting or the job has ended.
+func (j *job) callFunction(waiting context.Context, exists func() error, local proxy.Local) (proxy.Outcome, error) {
+	local.Withdraw = waiting
+	for waiting.Err() == nil {
 		switch err := exists(); {
 		case errors.Is(err, orchestrators.ErrNotFound):
 			return proxy.Outcome{}, err

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
@@ -63,4 +64,20 @@ func TestOneFunctionsSlowRepliesDelayNoOthers(t *testing.T) {
 	slow.wait(20)
 	r.await("the replies have their memory", func() bool { return p.server.Budget().Used() > 200<<20 })
 	p.awaitState(p.submit("quick", "", receiver.callback()), report.CallDone)
+}
+
+func TestCallbacksToAFunctionWithNoReplicaHoldUpNoOther(t *testing.T) {
+	r := newRig(t)
+	r.deploy("fn", echo)
+	down, up, p := r.deploy("down", echo), r.deploy("up", echo), r.start()
+	down.reroute(proxy.Route{})
+	var id string
+	for range 100 {
+		id = p.submit("fn", "", down.callback())
+	}
+	r.await("they take every place", func() bool { return p.pools[down.id].Load().Held == 100 })
+	p.submit("fn", "", up.callback())
+	up.wait(1)
+	down.reroute(down.route)
+	equal(t, "attempts at the callback", len(p.awaitState(id, report.CallDone).Callbacks), 1)
 }
