@@ -50,6 +50,8 @@ func (j *job) callBack() error {
 	case outcome.Status/100 == 3:
 		call.CallbackFailure = fmt.Sprintf("the callback got status %d, a redirect, which is not followed: give the final URL", outcome.Status)
 	case retry.Wanted(retry.Callbacks, answer) && later(call, &call.Callbacks, retry.Callbacks, answer, storage.CallBack, storage.CallBackLater):
+		// The caller chooses who sends Retry-After, and must not keep a reply in the queue for weeks.
+		call.Due = earlier(call.Due, time.Now().UTC().Add(retry.Callbacks.MaxWait))
 		return nil
 	default:
 		call.CallbackFailure = "the callback got " + describe(outcome)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
@@ -19,12 +20,9 @@ func TestAFullQueueDrainsWhileACallbackWaitsForItsNextAttempt(t *testing.T) {
 			handle(w, r)
 		}
 	}, concurrency(1)), r.start()
-	busy := r.deploy("busy", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Retry-After", "3600")
-		w.WriteHeader(http.StatusTooManyRequests)
-	})
-	p.submit("fn", "", busy.callback())
-	busy.wait(1)
+	receiver := r.deploy("receiver", busy)
+	p.submit("fn", "", receiver.callback())
+	receiver.wait(1)
 	p.submit("fn/gate", "")
 	large := p.submit("fn", strings.Repeat("x", 1<<20))
 	r.await("the queue is full", func() bool { return p.State().Bytes > 1<<20 && p.Backlog(fn.id).Callbacks > 0 })
@@ -80,4 +78,18 @@ func TestCallbacksToAFunctionWithNoReplicaHoldUpNoOther(t *testing.T) {
 	up.wait(1)
 	down.reroute(down.route)
 	equal(t, "attempts at the callback", len(p.awaitState(id, report.CallDone).Callbacks), 1)
+}
+
+func TestACallbacksRetryAfterIsBounded(t *testing.T) {
+	r := newRig(t)
+	r.deploy("fn", echo)
+	p := r.start()
+	id := p.submit("fn", "", r.deploy("busy", busy).callback())
+	wait := time.Until(p.awaitState(id, report.CallRetrying).NextAttemptAt)
+	equal(t, "the wait", wait.Round(5*time.Minute), 5*time.Minute)
+}
+
+func busy(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Retry-After", "3600")
+	w.WriteHeader(http.StatusTooManyRequests)
 }
