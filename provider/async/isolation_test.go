@@ -55,7 +55,7 @@ func TestOneFunctionsSlowRepliesDelayNoOthers(t *testing.T) {
 		handle(w, r)
 	})
 	r.deploy("quick", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(reply) })
-	receiver, p := r.deploy("receiver", status(200)), r.start()
+	receiver, p := r.deploy("receiver", status(http.StatusNoContent)), r.start()
 	for range 20 {
 		p.submit("slow", "", receiver.callback())
 	}
@@ -92,4 +92,17 @@ func TestACallbacksRetryAfterIsBounded(t *testing.T) {
 func busy(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Retry-After", "3600")
 	w.WriteHeader(http.StatusTooManyRequests)
+}
+
+func TestTheLargestCallRunsBesideABacklogOfLargeOnes(t *testing.T) {
+	r := newRig(t)
+	r.memory = 512 << 20
+	down, p := r.deploy("down", status(http.StatusNoContent)), r.start()
+	r.deploy("up", status(http.StatusNoContent))
+	down.reroute(proxy.Route{})
+	for range 23 {
+		p.submit("down", strings.Repeat("x", 3<<20))
+	}
+	r.await("the backlog has its memory", func() bool { return p.server.Budget().Used() > 195<<20 })
+	p.awaitState(p.submit("up", strings.Repeat("x", r.settings.MaxBody)), report.CallDone)
 }

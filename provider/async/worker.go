@@ -19,8 +19,9 @@ const (
 	workerLinger = 30 * time.Second
 	// pause is the wait before what has failed is tried again.
 	pause = 200 * time.Millisecond
-	// smallTake is the bytes that a worker asks for while it waits for calls.
-	smallTake = 32 << 10
+	// smallTake is the bytes that a worker asks for while it waits for calls. Its multiples by
+	// four are a little above powers of two, so that a body of 8 MiB fits with its headers.
+	smallTake = 36 << 10
 
 	callbackConcurrency = 100
 	// maxDelayed is how many of a lane's delayed calls the server times. Those behind them wait longer.
