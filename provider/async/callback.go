@@ -2,6 +2,7 @@ package async
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,6 +111,7 @@ func callbackHeader(call *storage.Call) string {
 		headerLine("X-Function-Status", strconv.Itoa(call.Status)) +
 		headerLine("X-Function-Name", call.Name) +
 		headerLine("X-Duration-Seconds", strconv.FormatFloat(seconds, 'f', 6, 64)) +
+		headerLine(headerChain, strconv.Itoa(call.Chain+1)) +
 		headerLine("X-Retry", strconv.Itoa(call.Deliveries.Failed)) +
 		headerLine("X-Retry-Max", strconv.Itoa(call.Deliveries.Allowed))
 	var header strings.Builder
@@ -169,7 +171,8 @@ func newClient(rule callback.Rule) *http.Client {
 		dialer := net.Dialer{Timeout: callbackTimeout, Control: func(_, address string, _ syscall.RawConn) error {
 			// One that cannot be parsed is the zero address, which is not allowed.
 			parsed, _ := netip.ParseAddrPort(address)
-			return rule.Check(host, parsed.Addr())
+			own, err := net.InterfaceAddrs()
+			return cmp.Or(err, rule.On(own).Check(host, parsed.Addr()))
 		}}
 		return dialer.DialContext(ctx, network, hostPort)
 	}

@@ -2,6 +2,7 @@ package async_test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -105,4 +106,28 @@ func TestTheLargestCallRunsBesideABacklogOfLargeOnes(t *testing.T) {
 	}
 	r.await("the backlog has its memory", func() bool { return p.server.Budget().Used() > 195<<20 })
 	p.awaitState(p.submit("up", strings.Repeat("x", r.settings.MaxBody)), report.CallDone)
+}
+
+func TestOneFunctionsBacklogLeavesRoomForTheOthers(t *testing.T) {
+	r := newRig(t)
+	r.settings.Storage.MaxBytes = 1 << 20
+	down, p := r.deploy("down", echo), r.start()
+	r.deploy("up", echo)
+	down.reroute(proxy.Route{})
+	var last reply
+	for range 100 {
+		last = p.send(http.MethodPost, "/async-function/down", strings.NewReader(strings.Repeat("x", 20<<10)))
+	}
+	equal(t, "a call beyond its share", last.status, http.StatusTooManyRequests)
+	p.awaitState(p.submit("up", strings.Repeat("x", 20<<10)), report.CallDone)
+}
+
+func TestALoopOfCallbacksEnds(t *testing.T) {
+	r := newRig(t)
+	mirror := r.deploy("mirror", func(w http.ResponseWriter, r *http.Request) { maps.Copy(w.Header(), r.Header) })
+	p := r.start()
+	id := p.submit("mirror", "", "X-Callback-Url: http://gateway:8080/async-function/mirror")
+	reason := p.awaitState(id, report.CallFailed).Reason
+	equal(t, reason, strings.Contains(reason, "at most 100 callbacks in a row"), true)
+	equal(t, "deliveries", len(mirror.seen()), 101)
 }

@@ -109,17 +109,23 @@ func (j *job) advance() (err error) {
 		if !pace.Sleep(j.ctx, pause) {
 			return j.ctx.Err()
 		}
+		// A write that a slow disk answered too late is there all the same.
+		if j.stored(j.call.Step) {
+			break
+		}
 	}
 	return nil
 }
 
 // advancedAlready reports whether an earlier job stored the next stage, and only its acknowledgement was lost.
 func (j *job) advancedAlready() bool {
-	if !j.taken.Again || j.call.Stage.Delayed() {
-		return false
-	}
+	return j.taken.Again && !j.call.Stage.Delayed() && j.stored(j.call.Step+1)
+}
+
+// stored reports whether the queue has this step of the call, or a later one.
+func (j *job) stored(step int) bool {
 	latest, _ := j.store.Latest(j.ctx, j.call.Function, j.id)
-	return latest != nil && latest.Submitted.Equal(j.submitted) && latest.Step > j.call.Step
+	return latest != nil && latest.Submitted.Equal(j.submitted) && latest.Step >= step
 }
 
 // giveBack forgets the job first, since the call may come straight back, and a renewal would undo the delay.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -19,9 +20,12 @@ const (
 	Copies = 3
 
 	maxIDLength = 256
+	// maxChain ends the loop that a function makes if it answers with the X-Callback-Url that it was sent.
+	maxChain = 100
 
 	headerCallID      = "X-Call-Id"
 	headerCallbackURL = "X-Callback-Url"
+	headerChain       = "X-Caravan-Chain"
 )
 
 // The refusals that none of the kinds in package orchestrators describes.
@@ -114,6 +118,12 @@ func (q *Queue) admit(s Submission) (*storage.Call, error) {
 	if headerValue(s.Header, "Host") == "" {
 		call.Request.Header += headerLine("Host", "gateway")
 	}
+	if text := headerValue(s.Header, headerChain); text != "" {
+		chain, err := strconv.ParseUint(text, 10, 16)
+		if call.Chain = int(chain); err != nil || call.Chain > maxChain {
+			return nil, orchestrators.Invalid("%s: at most %d callbacks in a row may each queue a call", headerChain, maxChain)
+		}
+	}
 	if call.CallbackURL != "" {
 		if _, err := q.config.CallbackAllow.Parse(call.CallbackURL); err != nil {
 			return nil, orchestrators.Invalid("%s: %w", headerCallbackURL, err)
@@ -129,16 +139,23 @@ func (q *Queue) reserve(call *storage.Call) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	backlog := q.survey.functions[call.Function]
+	calls := backlog.Waiting + backlog.Running + backlog.Callbacks + q.added.calls[call.Function]
+	size := int64(len(call.Request.Header) + len(call.Request.Body))
+	room, maxBytes := q.config.Storage.MaxBytes-q.survey.Bytes-q.added.bytes, q.config.Storage.MaxBytes
 	switch {
-	case backlog.Waiting+backlog.Running+backlog.Callbacks+q.added.calls[call.Function] >= q.config.MaxCalls:
+	case calls >= q.config.MaxCalls:
 		q.resurvey.Raise()
 		return fmt.Errorf("%w: it has %d unfinished calls", ErrFunctionFull, q.config.MaxCalls)
-	case q.survey.Bytes+q.added.bytes >= q.config.Storage.MaxBytes:
+	case room <= 0:
 		q.resurvey.Raise()
-		return fmt.Errorf("%w: it holds %d bytes", ErrQueueFull, q.config.Storage.MaxBytes)
+		return fmt.Errorf("%w: it holds %d bytes", ErrQueueFull, maxBytes)
+	// JetStream does not count bytes by function, so this call's size stands for that of the others.
+	case room < maxBytes/10 && int64(calls)*size > maxBytes/100:
+		q.resurvey.Raise()
+		return fmt.Errorf("%w: the last tenth of %d bytes is kept for functions with a small backlog", ErrFunctionFull, maxBytes)
 	}
 	q.added.calls[call.Function]++
-	q.added.bytes += int64(len(call.Request.Header) + len(call.Request.Body))
+	q.added.bytes += size
 	return nil
 }
 

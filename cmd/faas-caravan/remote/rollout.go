@@ -89,6 +89,9 @@ func availability(f api.FunctionStatus) string {
 	if f.Replicas == 0 {
 		return "asleep"
 	}
+	if f.AvailableReplicas > f.Replicas {
+		return fmt.Sprintf("%d available, %d wanted", f.AvailableReplicas, f.Replicas)
+	}
 	return fmt.Sprintf("%d of %d available", f.AvailableReplicas, f.Replicas)
 }
 

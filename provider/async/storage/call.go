@@ -51,6 +51,8 @@ type Call struct {
 	Submitted time.Time `json:"submitted"`
 	Step      int       `json:"step,omitempty"`
 	Due       time.Time `json:"due,omitzero"`
+	// Chain counts the callbacks that led to this call.
+	Chain int `json:"chain,omitempty"`
 
 	Deliveries Tries `json:"deliveries,omitzero"`
 	Callbacks  Tries `json:"callbacks,omitzero"`

@@ -5,6 +5,7 @@ package callback
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -20,14 +21,25 @@ const (
 
 const maxURLLength = 4096
 
-// ErrNotAllowed is the error for an address that is not public, and that the rule does not add.
-var ErrNotAllowed = errors.New("it is not public, and callback_allow does not list it")
+// ErrNotAllowed is the error for an address that is not public or is this machine's, and that the rule does not add.
+var ErrNotAllowed = errors.New("it is private or the provider's own, and callback_allow does not list it")
 
 // Rule allows our own functions, public addresses, and what the operator has added. Its zero value adds nothing.
 type Rule struct {
 	ranges []netip.Prefix
 	// hosts are names. One that starts with a dot stands for every name that ends so.
 	hosts []string
+	own   []netip.Prefix
+}
+
+// On returns the rule for a machine with these addresses. Even a public one reaches ports that a firewall hides from the caller.
+func (r Rule) On(addresses []net.Addr) Rule {
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			r.own = append(r.own, netip.PrefixFrom(prefix.Addr(), prefix.Addr().BitLen()))
+		}
+	}
+	return r
 }
 
 // hostName has a last label that starts with a letter, so that no resolver takes it for an address.
@@ -90,7 +102,7 @@ func (r Rule) Parse(text string) (Target, error) {
 func (r Rule) Check(host string, addr netip.Addr) error {
 	host, addr = normalName(host), addr.Unmap().WithZone("")
 	named := func(entry string) bool { return entry == host || entry[0] == '.' && strings.HasSuffix(host, entry) }
-	if public(addr) || within(r.ranges, addr) || slices.ContainsFunc(r.hosts, named) {
+	if public(addr) && !within(r.own, addr) || within(r.ranges, addr) || slices.ContainsFunc(r.hosts, named) {
 		return nil
 	}
 	return fmt.Errorf("%s is refused: %w", addr, ErrNotAllowed)

@@ -1,6 +1,8 @@
 package callback
 
 import (
+	"errors"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -78,5 +80,19 @@ func TestParse(t *testing.T) {
 		if target.Route != want {
 			t.Errorf("%.80s: got %q, %v", text, target.Route, err)
 		}
+	}
+}
+
+func TestTheMachinesOwnPublicAddressMustBeListed(t *testing.T) {
+	own := []net.Addr{&net.IPNet{IP: net.ParseIP("8.8.8.8"), Mask: net.CIDRMask(24, 32)}}
+	var listed Rule
+	if err := listed.UnmarshalText([]byte("8.8.8.8")); err != nil {
+		t.Fatal(err)
+	}
+	if (Rule{}).On(own).Check("host", netip.MustParseAddr("8.8.8.8")) == nil {
+		t.Error("its own address is allowed")
+	}
+	if err := errors.Join(Rule{}.On(own).Check("host", netip.MustParseAddr("8.8.8.9")), listed.On(own).Check("host", netip.MustParseAddr("8.8.8.8"))); err != nil {
+		t.Errorf("a neighbour, or its own once listed: %v", err)
 	}
 }
