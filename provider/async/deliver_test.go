@@ -324,3 +324,17 @@ func TestCallsAreFoundAfterTheirConsumerHasExpired(t *testing.T) {
 	b.awaitState(failing, report.CallFailed)
 	equal(t, "deliveries", len(fn.seen()), 1)
 }
+
+func TestAStoppingProviderDoesNotWaitLongForAQueueThatIsGone(t *testing.T) {
+	r := newRig(t)
+	handle, open := gate()
+	fn, p := r.deploy("fn", handle), r.start()
+	p.submit("fn", "")
+	fn.wait(1)
+	r.queue.Stop()
+	r.await("the queue is missed", func() bool { return p.Problem() != nil })
+	open()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	equal(t, "stopped by itself", p.Stop(ctx), true)
+}

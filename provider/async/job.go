@@ -103,9 +103,13 @@ func (j *job) advance() (err error) {
 	if j.acknowledged = j.call.Stage == storage.Done; j.acknowledged {
 		j.taken.Acknowledge()
 	}
-	// Giving up would run the function again.
-	for j.put(j.ctx, j.call) != nil {
+	// Giving up would run the function again. A provider that is stopping does so all the same
+	// once the lease is over, since the queue may have been removed along with it.
+	for began := time.Now(); j.put(j.ctx, j.call) != nil; {
 		j.acknowledged = false
+		if time.Since(began) > storage.Lease && j.taking.Err() != nil {
+			return j.taking.Err()
+		}
 		if !pace.Sleep(j.ctx, pause) {
 			return j.ctx.Err()
 		}
