@@ -154,6 +154,9 @@ func (s *step) failedCalls(revision *record.Revision, over, overdue bool) string
 
 func (s *step) passedCalls(revision *record.Revision) string {
 	e := s.Evidence
+	if e.New.Calls == 0 && len(s.f.TrialSteps()) > 0 {
+		return "it passed its steps, and no call was seen after the last"
+	}
 	if e.New.Calls == 0 {
 		return "no call was seen, so probes and exits decided"
 	}
