@@ -55,7 +55,7 @@ func (m *Manager) dropNeedlessPlatforms(ctx context.Context, id spec.ID, revisio
 // lostLogin says so if the function pulls the revision's repository with a login that this provider lacks.
 func (m *Manager) lostLogin(f *record.Function, revision *record.Revision) error {
 	for _, w := range f.Workloads {
-		if !w.Dismissed() && w.Inputs.Login != "" && f.Revision(w.Revision).Spec.Repository() == revision.Spec.Repository() {
+		if !w.Obsolete() && w.Inputs.Login != "" && f.Revision(w.Revision).Spec.Repository() == revision.Spec.Repository() {
 			return m.config.Inputs.RequireLogin(revision)
 		}
 	}

@@ -58,7 +58,7 @@ func (l *loop) run(ctx context.Context) {
 		var err error
 		if wait, err = l.pass(ctx); err == nil {
 			retry.Reset()
-			l.reportObstacle("its registry login is missing", l.loginErr)
+			l.reportBlocker("its registry login is missing", l.loginErr)
 			if wait == pace.Forever && l.Tracker.Forget(l.function) {
 				return
 			}
@@ -66,7 +66,7 @@ func (l *loop) run(ctx context.Context) {
 		}
 		// A conflict is another writer getting there first, which the next pass takes in.
 		if !errors.Is(err, orchestrators.ErrConflict) && ctx.Err() == nil {
-			l.reportObstacle("the provider cannot get the orchestrator to start it", err)
+			l.reportBlocker("the provider cannot get the orchestrator to start it", err)
 		}
 		wait = 0
 		pace.Sleep(ctx, retry.NextBackOff())
@@ -175,14 +175,14 @@ func awaitsPlatform(snapshot track.Snapshot) bool {
 	})
 }
 
-// reportObstacle puts err, which may be nil, in the status and the log. Callers are told only its kind.
-func (l *loop) reportObstacle(kind string, err error) {
-	var obstacle rollout.Reason
+// reportBlocker puts err, which may be nil, in the status and the log. Callers are told only its kind.
+func (l *loop) reportBlocker(kind string, err error) {
+	var blocker rollout.Reason
 	if err != nil {
-		obstacle = rollout.Reason{Kind: kind, Detail: err.Error()}
+		blocker = rollout.Reason{Kind: kind, Detail: err.Error()}
 	}
-	if obstacle != l.function.Snapshot().Obstacle {
-		l.function.SetObstacle(obstacle)
+	if blocker != l.function.Snapshot().Blocker {
+		l.function.SetBlocker(blocker)
 		if err != nil {
 			l.Logger.Warn("will try again", "function", l.name(), "error", err)
 		}

@@ -29,7 +29,7 @@ func (s *Scheduler) run(ctx context.Context, j *job) {
 		wait, err = s.pass(ctx, j)
 		// A conflict is another provider getting there first, which the next pass takes in.
 		if !errors.Is(err, orchestrators.ErrConflict) && ctx.Err() == nil {
-			s.noteObstacle(j, err)
+			s.noteBlocker(j, err)
 		}
 		if err != nil {
 			wait = retry.NextBackOff()
@@ -53,7 +53,7 @@ func (s *Scheduler) pass(ctx context.Context, j *job) (time.Duration, error) {
 		return pace.Forever, s.withQueue(ctx, func(ctx context.Context) error { return s.removeState(ctx, j) })
 	}
 	next := plan.Next(state)
-	if !plan.Continues(state) || state.Last.Pending || known.obstacle != nil || !next.IsZero() && !now.Before(next) {
+	if !plan.Continues(state) || state.Last.Pending || known.blocker != nil || !next.IsZero() && !now.Before(next) {
 		err := s.withQueue(ctx, func(ctx context.Context) error { return s.step(ctx, j, known) })
 		return 0, err
 	}
@@ -84,10 +84,10 @@ func (s *Scheduler) withQueue(ctx context.Context, work func(context.Context) er
 	return work(ctx)
 }
 
-func (s *Scheduler) noteObstacle(j *job, err error) {
+func (s *Scheduler) noteBlocker(j *job, err error) {
 	s.mu.Lock()
-	first := j.obstacle == nil || errors.Is(j.obstacle, errStillGoing)
-	j.obstacle = err
+	first := j.blocker == nil || errors.Is(j.blocker, errStillGoing)
+	j.blocker = err
 	s.mu.Unlock()
 	// An outage of the queue is logged once, and not for each function.
 	if first && err != nil && !errors.Is(err, errStillGoing) && s.Queue.Problem() == nil {

@@ -75,8 +75,8 @@ type facts struct {
 	since time.Time
 	// state is the shared state as it was last read or written.
 	state timetable.State
-	// obstacle is why the last pass could not start a run or learn the state.
-	obstacle error
+	// blocker is why the last pass could not start a run or learn the state.
+	blocker error
 }
 
 // New starts nothing. It comes before the store is loaded.

@@ -22,7 +22,7 @@ func (s *Scheduler) Status(owner orchestrators.Owner) *report.Schedule {
 		status.Reason = "the provider has schedules=false, which leaves them to a cron connector"
 		return status
 	}
-	if problem := cmp.Or(s.Queue.Problem(), known.obstacle); problem != nil {
+	if problem := cmp.Or(s.Queue.Problem(), known.blocker); problem != nil {
 		status.Reason = problem.Error()
 	}
 	if s.idle() {

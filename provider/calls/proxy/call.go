@@ -107,7 +107,7 @@ func (c *call) run() error {
 		if err != nil {
 			break
 		}
-		var didNotRun *setback
+		var didNotRun *refusal
 		if didNotRun, err = c.attempt(); didNotRun == nil {
 			break
 		}
@@ -172,8 +172,8 @@ func (c *call) find() error {
 	})
 }
 
-// attempt tries the ticket's replica. It returns a setback only if the function provably did not run.
-func (c *call) attempt() (*setback, error) {
+// attempt tries the ticket's replica. It returns a refusal only if the function provably did not run.
+func (c *call) attempt() (*refusal, error) {
 	if c.conn == nil || !c.conn.usable() {
 		if why, err := c.dial(); why != nil || err != nil {
 			return why, err

@@ -24,7 +24,7 @@ type conn struct {
 func (c *conn) usable() bool { return !c.Readable() }
 
 // dial gives the call a new connection in place of any that it has.
-func (c *call) dial() (*setback, error) {
+func (c *call) dial() (*refusal, error) {
 	if c.conn != nil {
 		_ = c.conn.Close()
 	}

@@ -17,7 +17,7 @@ import (
 type ticket struct {
 	number  uint64 // the order of arrival
 	arrived time.Time
-	setback string  // why it last came back from a replica
+	refusal string  // why it last came back from a replica
 	pinned  bool    // the caller asks for the newest revision
 	patient bool    // it is held behind all others, with no limit
 	lot     float64 // below a trial's chance, it goes to the new revision
@@ -104,11 +104,11 @@ func (p *Pool) wait(ctx context.Context, t *ticket) error {
 // sendBack takes a call that did not run away from its replica, which is backed off,
 // and places it again ahead of later arrivals. The hold's limit on number does
 // not apply, since the call was already let in.
-func (p *Pool) sendBack(t *ticket, why setback) (held bool, err error) {
+func (p *Pool) sendBack(t *ticket, why refusal) (held bool, err error) {
 	p.mu.Lock()
 	now := time.Now()
 	p.accrue(now)
-	t.setback = why.text
+	t.refusal = why.text
 	p.backOff(t.replica, why)
 	p.noteOutcome(t, 0)
 	drained := p.release(t, false)
@@ -223,9 +223,9 @@ func (p *Pool) heldTooLong(t *ticket) error {
 }
 
 func (p *Pool) whyHeld(t *ticket) string {
-	why := cmp.Or(p.route.Cause, t.setback)
+	why := cmp.Or(p.route.Cause, t.refusal)
 	if len(p.routed) > 0 {
-		why = cmp.Or(t.setback, p.routed[0].whyNotFree())
+		why = cmp.Or(t.refusal, p.routed[0].whyNotFree())
 	}
 	if why == "" {
 		return ""

@@ -12,17 +12,17 @@ import (
 // (its read_timeout, in practice whole seconds), so it never closes first.
 const maxIdleTime = 900 * time.Millisecond
 
-// A setback is a reason why a replica did not run a call. The replica then
+// A refusal is a reason why a replica did not run a call. The replica then
 // gets no call for a while, twice as long each time, until it answers again.
-type setback struct {
+type refusal struct {
 	text              string
 	shortest, longest time.Duration
 }
 
 var (
-	unreachable = setback{"a replica does not accept connections", 20 * time.Millisecond, 2 * dialTimeout}
-	full        = setback{"every replica is at its max_inflight", time.Millisecond, 100 * time.Millisecond}
-	hungUp      = setback{"a replica closes its connections", time.Millisecond, 100 * time.Millisecond}
+	unreachable = refusal{"a replica does not accept connections", 20 * time.Millisecond, 2 * dialTimeout}
+	full        = refusal{"every replica is at its max_inflight", time.Millisecond, 100 * time.Millisecond}
+	hungUp      = refusal{"a replica closes its connections", time.Millisecond, 100 * time.Millisecond}
 )
 
 // replica is guarded by its pool's lock.
@@ -32,7 +32,7 @@ type replica struct {
 	calls       []*ticket
 	idle        []*conn // the longest unused first
 	lastReply   time.Time
-	backingOff  *setback
+	backingOff  *refusal
 	lastBackOff time.Duration
 	health      judge.Health
 	revision    *revisionCalls
@@ -137,7 +137,7 @@ func (p *Pool) release(t *ticket, keepConn bool) (drained bool) {
 	return p.dropIfDrained(r)
 }
 
-func (p *Pool) backOff(r *replica, why setback) {
+func (p *Pool) backOff(r *replica, why refusal) {
 	if r.backingOff != nil {
 		return
 	}

@@ -32,7 +32,7 @@ func (v *View) Status() report.Function {
 	switch {
 	case v.RecordErr != nil:
 		status.Reason = v.RecordErr.Error()
-	case status.UnavailableReplicas > 0 || v.Obstacle.Detail != "":
+	case status.UnavailableReplicas > 0 || v.Blocker.Detail != "":
 		status.Reason = v.Cause.Detail
 	}
 	return status

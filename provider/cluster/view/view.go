@@ -28,8 +28,8 @@ type Facts struct {
 	Ejections map[orchestrators.ReplicaID]judge.Ejection
 	// RestartsUnhealthy is the platform's.
 	RestartsUnhealthy bool
-	// Obstacle keeps the function's loop from going on.
-	Obstacle rollout.Reason
+	// Blocker keeps the function's loop from going on.
+	Blocker rollout.Reason
 }
 
 // View is what follows from the facts. Nothing in it may be changed.
@@ -56,13 +56,13 @@ func Of(facts Facts) *View {
 	v := &View{Facts: facts, Observed: make(map[orchestrators.WorkloadID]rollout.Observed, len(facts.Workloads))}
 	for _, seen := range facts.Workloads {
 		observed := rollout.Observed{Workload: seen}
-		if wanted := v.Wanted(seen.ID); wanted != nil && !wanted.Dismissed() {
+		if wanted := v.Wanted(seen.ID); wanted != nil && !wanted.Obsolete() {
 			v.addVerdicts(&observed, wanted)
 		}
 		v.Observed[seen.ID] = observed
 	}
 	if v.Record.Live() {
-		v.Cause = cmp.Or(facts.Obstacle, v.cause())
+		v.Cause = cmp.Or(facts.Blocker, v.cause())
 	}
 	return v
 }

@@ -56,7 +56,7 @@ func (s *step) moveOther(w *record.Workload, uncovered int) {
 	isServing := w.ID == s.f.Serving
 	needed := s.f.Replicas - s.covered()
 	switch least := s.leastCount(w, uncovered); {
-	case w.Dismissed() || s.recreates(w) || !isServing && s.available(w) == 0:
+	case w.Obsolete() || s.recreates(w) || !isServing && s.available(w) == 0:
 		s.lower(w, 0)
 	case w.Cap != nil && *w.Cap < w.Count:
 		s.lower(w, *w.Cap)
@@ -97,7 +97,7 @@ func (s *step) targetGoal(target *record.Workload) int {
 		if s.excludes(w) && (w.Count > 0 || w.Shrinking() || len(s.Workloads[w.ID].Replicas) > 0) {
 			return min(wanted, target.Count)
 		}
-		if !w.Dismissed() {
+		if !w.Obsolete() {
 			inService += min(w.Count, len(s.Workloads[w.ID].Ready))
 			shrinking = shrinking || w.Shrinking()
 		}

@@ -102,7 +102,7 @@ func (s *step) retire(w *record.Workload) {
 func (s *step) listWrites() {
 	for _, w := range s.f.Workloads {
 		switch seen, exists := s.Workloads[w.ID]; {
-		case w.Dismissed() || w.Phase == record.Lowering:
+		case w.Obsolete() || w.Phase == record.Lowering:
 		case !exists && (w.ID == s.f.Target || w.ID == s.f.Serving):
 			s.plan.Create = append(s.plan.Create, w)
 		case exists && seen.Count < w.Count && w.Phase == record.Active:

@@ -77,7 +77,7 @@ func (s *step) othersAvailable() bool {
 }
 
 func (s *step) othersDraining() bool {
-	return slices.ContainsFunc(s.others(), func(w *record.Workload) bool { return !w.Dismissed() && w.Shrinking() })
+	return slices.ContainsFunc(s.others(), func(w *record.Workload) bool { return !w.Obsolete() && w.Shrinking() })
 }
 
 // failure says why the target has failed, or nothing if it may yet succeed.

@@ -93,7 +93,7 @@ func (s *step) begin(target orchestrators.WorkloadID, strategy spec.Strategy, ca
 	s.retarget(target)
 	s.f.Rollout = record.Rollout{Strategy: strategy, ProgressAt: s.Now}
 	for _, w := range s.others() {
-		if !w.Dismissed() {
+		if !w.Obsolete() {
 			s.f.Rollout.Baseline += s.countIn(w, orchestrators.Running)
 		}
 	}

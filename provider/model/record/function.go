@@ -165,7 +165,7 @@ func (f *Function) check() error {
 		return errors.New("a revision lacks its spec or number")
 	}
 	for _, id := range []orchestrators.WorkloadID{f.Serving, f.Target} {
-		if w := f.Workload(id); id != "" && (w == nil || w.Dismissed()) {
+		if w := f.Workload(id); id != "" && (w == nil || w.Obsolete()) {
 			return fmt.Errorf("no workload %s", id)
 		}
 	}
@@ -176,7 +176,7 @@ func (f *Function) check() error {
 		return errors.New("no target")
 	}
 	for _, w := range f.Workloads {
-		if !w.Dismissed() && f.Revision(w.Revision) == nil {
+		if !w.Obsolete() && f.Revision(w.Revision) == nil {
 			return fmt.Errorf("no revision %d", w.Revision)
 		}
 	}

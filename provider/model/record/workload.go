@@ -74,12 +74,12 @@ func (w *Workload) Shrinking() bool { return w.Phase == Draining || w.Phase == L
 // Orphaned reports whether the workload's function was deleted.
 func (w *Workload) Orphaned() bool { return w.Revision == 0 }
 
-// Dismissed reports whether the workload will never serve again.
-func (w *Workload) Dismissed() bool { return w.Phase == Retired || w.Orphaned() }
+// Obsolete reports whether the workload will never serve again.
+func (w *Workload) Obsolete() bool { return w.Phase == Retired || w.Orphaned() }
 
 // Withdrawn reports whether the replica must get no new call, whatever its health.
 func (w *Workload) Withdrawn(id orchestrators.ReplicaID) bool {
-	return w.Dismissed() || w.Count == 0 || slices.Contains(w.StillStopping, id) ||
+	return w.Obsolete() || w.Count == 0 || slices.Contains(w.StillStopping, id) ||
 		w.Shrinking() && (w.Drain.To == 0 || slices.Contains(w.Drain.Replicas, id))
 }
 

@@ -166,12 +166,12 @@ func (f *Function) ShareWith(others int) {
 	}
 }
 
-// SetObstacle says why the function's loop cannot go on, or with the zero value that it can.
-func (f *Function) SetObstacle(obstacle rollout.Reason) {
+// SetBlocker says why the function's loop cannot go on, or with the zero value that it can.
+func (f *Function) SetBlocker(blocker rollout.Reason) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.facts.Obstacle != obstacle {
-		f.facts.Obstacle = obstacle
+	if f.facts.Blocker != blocker {
+		f.facts.Blocker = blocker
 		f.reroute()
 	}
 }

@@ -30,7 +30,7 @@ func (f *Function) followReplicas() map[orchestrators.ReplicaID]probe.Verdict {
 	verdicts := map[orchestrators.ReplicaID]probe.Verdict{}
 	for _, seen := range f.facts.Workloads {
 		wanted := f.facts.Wanted(seen.ID)
-		if wanted == nil || wanted.Dismissed() {
+		if wanted == nil || wanted.Obsolete() {
 			continue
 		}
 		for _, replica := range seen.Replicas {

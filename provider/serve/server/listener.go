@@ -79,13 +79,13 @@ func (l *listener) open() []*conn {
 
 type conn struct {
 	socket.Conn
-	listener    *listener
-	cost        int // with no request, or an ordinary one
-	claim       *budget.Claim
-	since       atomic.Int64 // when it last made progress, in Unix nanoseconds
-	used        atomic.Bool  // a request has begun on it
-	idle        atomic.Bool  // it waits for a request
-	dispensable atomic.Bool  // it streams logs, which may never end
+	listener *listener
+	cost     int // with no request, or an ordinary one
+	claim    *budget.Claim
+	since    atomic.Int64 // when it last made progress, in Unix nanoseconds
+	used     atomic.Bool  // a request has begun on it
+	idle     atomic.Bool  // it waits for a request
+	endless  atomic.Bool  // it streams logs, which may never end
 }
 
 // wait charges the connection, and what else it still holds, as one that may be evicted. It returns the time.

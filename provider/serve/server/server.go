@@ -182,7 +182,7 @@ func (s *Server) manage(ctx *fasthttp.RequestCtx, c *conn) {
 	}
 	s.management(ctx)
 	if ctx.Response.IsBodyStream() {
-		c.dispensable.Store(true)
+		c.endless.Store(true)
 		return
 	}
 	// A client that is slow to take its answer must not use up the share of others.

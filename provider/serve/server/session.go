@@ -77,7 +77,7 @@ func (c *session) awaitRequest() {
 		buffer = maxHeaderSize
 	}
 	_ = c.SetReadDeadline(c.conn.wait(buffer).Add(idleTimeout))
-	c.conn.dispensable.Store(false)
+	c.conn.endless.Store(false)
 	c.conn.idle.Store(true)
 }
 

@@ -47,12 +47,12 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		}
 		for _, c := range open {
 			switch since, seen := unneededSince[c]; {
-			case !c.idle.Load() && !c.dispensable.Load():
+			case !c.idle.Load() && !c.endless.Load():
 				delete(unneededSince, c)
 			case !seen:
 				unneededSince[c] = time.Now()
 			case time.Since(since) < idleGrace:
-			case c.dispensable.Load():
+			case c.endless.Load():
 				_ = c.cut()
 			default:
 				// Unlike a close, this spares a request that has just been read.
