@@ -36,7 +36,7 @@ integration:
 	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags integration -timeout 15m ./orchestrators/$$ORCHESTRATOR ./integration'
 
 chaos:
-	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags chaos -timeout 60m -v ./integration/chaos'
+	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags chaos -timeout 90m -v ./integration/chaos'
 
 bench:
 	bash -c '. scripts/lib.sh && need wrk:wrk nginx:nginx-light'

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/internal/must"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
@@ -227,4 +228,21 @@ func TestShippedQueueBecomesThreeReplicasAndLosesOne(t *testing.T) {
 	cluster.Second.Kill(t)
 	calls.add(t, "with the node of replica 3 down")
 	calls.finish(t)
+}
+
+func TestATenMinuteAsyncCallRunsOnceWithTwoProviders(t *testing.T) {
+	const length = 10 * time.Minute
+	installation, queue := cluster.NewInstallation(t), cluster.StartQueue(t)
+	first, second := cluster.StartProvider(t, installation, queue.Setting), cluster.StartProvider(t, installation, queue.Setting)
+	calls := newLedger(first.DeployReceiver(t))
+	fn := first.DeployReady(t, harness.Replicas(1), harness.Env("write_timeout", "15m"), harness.Abrupt)
+	before := fn.Info(t, "/stats").Handled
+	for _, provider := range []*harness.Provider{first, second} {
+		must.OK(t, calls.submit(t, fn.Via(provider.Client), "/sleep?for="+length.String()))
+	}
+	time.Sleep(length)
+	repeated := calls.waitForCallbacks(t)
+	if runs := fn.Info(t, "/stats").Handled - before; runs != 2 || repeated != 0 {
+		t.Errorf("2 calls ran %d times, and %d callbacks came twice", runs, repeated)
+	}
 }
