@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/provider/async/storage"
 	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
@@ -130,4 +131,17 @@ func TestALoopOfCallbacksEnds(t *testing.T) {
 	reason := p.awaitState(id, report.CallFailed).Reason
 	equal(t, reason, strings.Contains(reason, "at most 100 callbacks in a row"), true)
 	equal(t, "deliveries", len(mirror.seen()), 101)
+}
+
+func TestEmptyCallsCannotOutgrowTheQueuesMemory(t *testing.T) {
+	r := newRig(t)
+	r.settings.Storage.MaxBytes = 100 * storage.MinCallSize
+	down, p := r.deploy("down", echo), r.start()
+	down.reroute(proxy.Route{})
+	for sent := 1; p.send(http.MethodPost, "/async-function/down", nil).status == http.StatusAccepted; sent++ {
+		if sent > 100 {
+			t.Fatal("more than 100 calls were taken")
+		}
+		r.await("the call is counted", func() bool { return sent%10 != 0 || p.Backlog(down.id).Waiting+p.Backlog(down.id).Running == sent })
+	}
 }

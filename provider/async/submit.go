@@ -140,7 +140,7 @@ func (q *Queue) reserve(call *storage.Call) error {
 	defer q.mu.Unlock()
 	backlog := q.survey.functions[call.Function]
 	calls := backlog.Waiting + backlog.Running + backlog.Callbacks + q.added.calls[call.Function]
-	size := int64(len(call.Request.Header) + len(call.Request.Body))
+	size := int64(max(len(call.Request.Header)+len(call.Request.Body), storage.MinCallSize))
 	room, maxBytes := q.config.Storage.MaxBytes-q.survey.Bytes-q.added.bytes, q.config.Storage.MaxBytes
 	switch {
 	case calls >= q.config.MaxCalls:

@@ -92,7 +92,7 @@ func (s *Store) State(ctx context.Context) (State, error) {
 		return State{}, unavailable(err)
 	}
 	info := work.CachedInfo()
-	state := State{Calls: int(info.State.Msgs), Bytes: int64(info.State.Bytes), Replicas: info.Config.Replicas}
+	state := State{Calls: int(info.State.Msgs), Bytes: int64(max(info.State.Bytes, info.State.Msgs*MinCallSize)), Replicas: info.Config.Replicas}
 	state.Failures.Count, state.Failures.Last = failures.CachedInfo().State.Msgs, failures.CachedInfo().State.LastSeq
 	if info.State.Consumers == 0 {
 		return state, nil

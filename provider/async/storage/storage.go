@@ -33,6 +33,8 @@ const (
 	repeatWindow = 10 * time.Minute
 	maxLanes     = 100_000
 	maxFailures  = 100_000
+	// MinCallSize is the least that a call counts toward MaxBytes, since each takes about 250 bytes of the queue's memory.
+	MinCallSize = 640
 )
 
 // Config says where calls are kept, and for how long.
@@ -113,7 +115,9 @@ func Connect(config Config, changed func()) (*Store, error) {
 	}
 	// The work stream has no limit, which would keep calls from moving on. Submissions are refused instead.
 	s.work = s.newStream("work", time.Millisecond, jetstream.StreamConfig{MaxConsumers: maxLanes, Duplicates: repeatWindow})
-	s.results = s.newStream("results", 25*time.Millisecond, jetstream.StreamConfig{MaxAge: config.KeepResults, MaxBytes: config.MaxBytes / 4})
+	s.results = s.newStream("results", 25*time.Millisecond, jetstream.StreamConfig{
+		MaxAge: config.KeepResults, MaxBytes: config.MaxBytes / 4, MaxMsgs: config.MaxBytes / 4 / MinCallSize,
+	})
 	s.failures = s.newStream("failures", time.Millisecond, jetstream.StreamConfig{MaxAge: config.KeepFailures, MaxBytes: config.MaxBytes, MaxMsgs: maxFailures})
 	return s, nil
 }
