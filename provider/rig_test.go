@@ -65,13 +65,13 @@ type running struct {
 }
 
 // inRig runs test with two nodes of 4 GiB.
-func inRig(t *testing.T, seed uint64, test func(*rig)) {
+func inRig(t *testing.T, test func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, providers: map[netip.AddrPort]*running{}}
 		size := orchestrators.Resources{MemoryBytes: 4 * gib, MilliCPU: 4000}
 		r.cluster = memory.NewCluster(memory.Config{
-			Nodes: []memory.Node{{Name: "a", Size: size}, {Name: "b", Size: size}}, Images: testImages, Seed: seed, Stopping: r.checkWithdrawn,
+			Nodes: []memory.Node{{Name: "a", Size: size}, {Name: "b", Size: size}}, Images: testImages, Seed: 1, Stopping: r.checkWithdrawn,
 		})
 		r.platform = r.cluster.Driver("test")
 		defer func() {

@@ -12,7 +12,7 @@ import (
 )
 
 func TestUpdateTakesOneStartAndKeepsTheCount(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("lingers", "scale.min=4")
 		began := time.Now()
 		r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4", "rollout.observe=0")))
@@ -25,7 +25,7 @@ func TestUpdateTakesOneStartAndKeepsTheCount(t *testing.T) {
 
 func TestSurgeLimitsExtraReplicas(t *testing.T) {
 	for surge, most := range map[string]int{"1": 5, "50%": 6} {
-		inRig(t, 1, func(r *rig) {
+		inRig(t, func(r *rig) {
 			p := r.deployed("one", "scale.min=4")
 			r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4", "rollout.surge="+surge)))
 			peak := 0
@@ -54,7 +54,7 @@ func TestBadUpdateLeavesTheOldReplicasUntouched(t *testing.T) {
 		"not ready after 30s: no node has 3 GiB free":        {"two", "memory=3Gi", "rollout.strategy=rolling", "rollout.deadline=30s"},
 	} {
 		t.Run(reason, func(t *testing.T) {
-			inRig(t, 1, func(r *rig) {
+			inRig(t, func(r *rig) {
 				p := r.deployed("one", "scale.min=2", "memory=3Gi")
 				if !slices.ContainsFunc(update, func(o string) bool { return strings.HasPrefix(o, "memory") }) {
 					update = append(update, "memory=100Mi")
@@ -74,7 +74,7 @@ func TestBadUpdateLeavesTheOldReplicasUntouched(t *testing.T) {
 }
 
 func TestAPullCountsAsProgress(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Update(r.Context(), fn, r.function("large", "rollout.deadline=10s")))
 		r.awaitRollout(p, report.Complete, r.atLeast(1))
@@ -82,7 +82,7 @@ func TestAPullCountsAsProgress(t *testing.T) {
 }
 
 func TestFirstDeployReportsItsFailureAndKeepsTrying(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.startProvider()
 		r.cluster.SetNodeDown(1, true)
 		r.must(p.Deploy(r.Context(), fn, r.function("one", "node=b", "rollout.deadline=2s")))
@@ -93,7 +93,7 @@ func TestFirstDeployReportsItsFailureAndKeepsTrying(t *testing.T) {
 }
 
 func TestAFailedRevisionsOutputIsKept(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Update(r.Context(), fn, r.function("crashes")))
 		r.awaitRollout(p, report.Failed)
@@ -104,7 +104,7 @@ func TestAFailedRevisionsOutputIsKept(t *testing.T) {
 }
 
 func TestFallbackRemovesAsFewAsWillDo(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.min=4", "memory=2Gi")
 		r.must(p.Update(r.Context(), fn, r.function("two", "scale.min=4", "memory=2Gi")))
 		if status := r.awaitRollout(p, report.Complete, r.atLeast(3)); status.Rollout.Strategy != "fallback" || status.UpdatedReplicas != 4 {
@@ -114,7 +114,7 @@ func TestFallbackRemovesAsFewAsWillDo(t *testing.T) {
 }
 
 func TestShortageOfRoomOnlyLimitsTheSurge(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("two", "scale.min=3", "memory=2Gi")
 		r.must(p.Update(r.Context(), fn, r.function("one", "scale.min=3", "memory=2Gi")))
 		if status := r.awaitRollout(p, report.Complete, r.atLeast(3)); status.Rollout.Strategy != "rolling" {
@@ -125,7 +125,7 @@ func TestShortageOfRoomOnlyLimitsTheSurge(t *testing.T) {
 
 func TestFailedFallbackBringsTheOldRevisionBack(t *testing.T) {
 	for _, strategy := range []string{"auto", "recreate"} {
-		inRig(t, 1, func(r *rig) {
+		inRig(t, func(r *rig) {
 			p := r.deployed("one", "scale.min=2", "memory=3Gi")
 			r.must(p.Update(r.Context(), fn, r.function("crashes", "scale.min=2", "memory=3Gi", "rollout.strategy="+strategy)))
 			if status := r.awaitRollout(p, report.Failed); status.Rollout.Reason != "exit code 3" || status.AvailableReplicas != 2 {
@@ -136,7 +136,7 @@ func TestFailedFallbackBringsTheOldRevisionBack(t *testing.T) {
 }
 
 func TestRecreateNeverRunsBothRevisions(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("two", "scale.min=3")
 		r.must(p.Update(r.Context(), fn, r.function("one", "scale.min=3", "rollout.strategy=recreate")))
 		r.awaitRollout(p, report.Complete, func(report.Function) {
@@ -148,7 +148,7 @@ func TestRecreateNeverRunsBothRevisions(t *testing.T) {
 }
 
 func TestOnlyAChangeRollsOut(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		before := r.replicaIDs()
 		r.must(p.Update(r.Context(), fn, r.function("one")))
@@ -171,7 +171,7 @@ func TestOnlyAChangeRollsOut(t *testing.T) {
 }
 
 func TestUpdateAtZeroProvesItselfAndSleepsAgain(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Scale(r.Context(), fn, 0))
 		r.awaitRollout(p, report.Complete)
@@ -185,7 +185,7 @@ func TestUpdateAtZeroProvesItselfAndSleepsAgain(t *testing.T) {
 }
 
 func TestScaleDuringABadRolloutReachesTheGoodRevision(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Update(r.Context(), fn, r.function("hangs")))
 		time.Sleep(time.Second)
@@ -197,7 +197,7 @@ func TestScaleDuringABadRolloutReachesTheGoodRevision(t *testing.T) {
 }
 
 func TestHistoryAndUndo(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		if _, err := p.Undo(r.Context(), fn, 0); !errors.Is(err, orchestrators.ErrInvalid) {
 			r.Errorf("undo of a first revision: %v", err)
@@ -221,7 +221,7 @@ func TestHistoryAndUndo(t *testing.T) {
 }
 
 func TestRolloutWaitsForANodeThatIsOnlyDown(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "node=a")
 		r.cluster.SetNodeDown(1, true)
 		r.must(p.Update(r.Context(), fn, r.function("one", "node=b")))
@@ -235,7 +235,7 @@ func TestRolloutWaitsForANodeThatIsOnlyDown(t *testing.T) {
 }
 
 func TestDrainOfTheServingRevisionIsCalledOffWhenItIsNeededAgain(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.min=2")
 		// A silent provider holds every drain up.
 		r.startProvider().kill()

@@ -17,7 +17,7 @@ import (
 )
 
 func TestMissingLoginHoldsARotationBackUntilItReturns(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		login := &orchestrators.RegistryLogin{Password: "secret"}
 		r.images = fakeImages{login: login}
 		p := r.startProvider()
@@ -44,7 +44,7 @@ func TestMissingLoginHoldsARotationBackUntilItReturns(t *testing.T) {
 }
 
 func TestPullThatHangsEndsTheRollout(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p, began := r.deployed("one"), time.Now()
 		r.must(p.Update(r.Context(), fn, r.function("never-pulled", "rollout.deadline=2m")))
 		status := r.awaitRollout(p, report.Failed, r.atLeast(1))
@@ -55,7 +55,7 @@ func TestPullThatHangsEndsTheRollout(t *testing.T) {
 }
 
 func TestFactorZeroTurnsOffOnlyAutoscaling(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.factor=0", "scale.max=4", "scale.down.window=1s")
 		r.must(p.Scale(r.Context(), fn, 3))
 		p.kill()
@@ -75,7 +75,7 @@ func TestFactorZeroTurnsOffOnlyAutoscaling(t *testing.T) {
 }
 
 func TestLabelsCountOnceTheirRevisionServes(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.min=3")
 		r.must(p.Update(r.Context(), fn, r.function("hangs", "scale.max=1", "rollout.deadline=20s")))
 		r.awaitRollout(p, report.Failed, r.atLeast(3))
@@ -91,7 +91,7 @@ func TestLabelsCountOnceTheirRevisionServes(t *testing.T) {
 
 func TestProvidersRecordThatIsLostIsPutBack(t *testing.T) {
 	for _, data := range []string{"", "garbage", "1\nnot gzip"} {
-		inRig(t, 1, func(r *rig) {
+		inRig(t, func(r *rig) {
 			first, second := r.startProvider(), r.startProvider()
 			time.Sleep(time.Second)
 			stored, err := r.platform.GetRecord(r.Context(), orchestrators.MembersRecord)
@@ -115,7 +115,7 @@ func TestProvidersRecordThatIsLostIsPutBack(t *testing.T) {
 }
 
 func TestProviderThatCannotOpenARecordLetsNoDrainEnd(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		stored, err := r.platform.GetRecord(r.Context(), orchestrators.RecordKey("function-"+record.Handle(fn)))
 		r.must(err)
@@ -129,7 +129,7 @@ func TestProviderThatCannotOpenARecordLetsNoDrainEnd(t *testing.T) {
 }
 
 func TestFunctionDoesNotSleepAtOnceWhenAProviderLeaves(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		stays, leaves := r.deployed("one", "scale.zero=true", "scale.zero-duration=30s"), r.startProvider()
 		time.Sleep(15 * time.Second)
 		leaves.kill()
@@ -141,7 +141,7 @@ func TestFunctionDoesNotSleepAtOnceWhenAProviderLeaves(t *testing.T) {
 }
 
 func TestWorkloadThatThePlatformRefusesIsTriedWithABackOff(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.startProvider()
 		r.must(p.CreateSecret(r.Context(), named("key"), []byte("value")))
 		values, err := r.platform.ListSecrets(r.Context())
@@ -155,7 +155,7 @@ func TestWorkloadThatThePlatformRefusesIsTriedWithABackOff(t *testing.T) {
 }
 
 func TestDeployIsLeftToAProviderThatHasItsLogin(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		login := &orchestrators.RegistryLogin{Password: "secret"}
 		r.images = fakeImages{login: login}
 		slow := r.startProvider()
@@ -173,7 +173,7 @@ func TestDeployIsLeftToAProviderThatHasItsLogin(t *testing.T) {
 }
 
 func TestUndoPassesOverARevisionOfTheSameCode(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		for _, update := range []struct {
 			image string
@@ -190,7 +190,7 @@ func TestUndoPassesOverARevisionOfTheSameCode(t *testing.T) {
 
 func TestRedeployTakesUpPlatformsOnlyIfTheyMatter(t *testing.T) {
 	for arch, revision := range map[string]int{"amd64": 1, "arm64": 2} {
-		inRig(t, 1, func(r *rig) {
+		inRig(t, func(r *rig) {
 			r.deployed("one").kill()
 			r.images.platforms = []orchestrators.Platform{{OS: "linux", Arch: arch}}
 			p := r.startProvider()

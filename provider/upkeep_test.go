@@ -14,7 +14,7 @@ import (
 )
 
 func TestIdleFunctionScalesDownThenSleeps(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.zero=true", "scale.zero-duration=3m")
 		r.must(p.Scale(r.Context(), fn, 5))
 		down := r.await("it has one replica", 2*time.Minute, func() bool { return r.status(p).Replicas == 1 })
@@ -27,7 +27,7 @@ func TestIdleFunctionScalesDownThenSleeps(t *testing.T) {
 }
 
 func TestSickReplicaLeavesTheCountAndIsReplaced(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.min=3")
 		sick := r.replicaIDs()[0]
 		r.cluster.Sicken(sick)
@@ -41,7 +41,7 @@ func TestSickReplicaLeavesTheCountAndIsReplaced(t *testing.T) {
 }
 
 func TestChangesByHandArePutRight(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.min=2")
 		for _, count := range []int{5, 2} {
 			w := r.workloads()[0]
@@ -56,7 +56,7 @@ func TestChangesByHandArePutRight(t *testing.T) {
 }
 
 func TestOutageRemovesNothingAndFindsNothingMissing(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one", "scale.min=2")
 		before := r.replicaIDs()
 		p.driver.SetFaults(memory.Faults{Cut: true})
@@ -75,7 +75,7 @@ func TestOutageRemovesNothingAndFindsNothingMissing(t *testing.T) {
 
 func TestRecordsThatCannotBeOpenedAreLeftAlone(t *testing.T) {
 	for data, message := range map[string]string{"99\nof a later release": "format 99", "garbage": "damaged", "1\nnot gzip": "damaged"} {
-		inRig(t, 1, func(r *rig) {
+		inRig(t, func(r *rig) {
 			r.deployed("one").kill()
 			stored, err := r.platform.GetRecord(r.Context(), orchestrators.RecordKey("function-"+record.Handle(fn)))
 			r.must(err)
@@ -101,7 +101,7 @@ func TestRecordsThatCannotBeOpenedAreLeftAlone(t *testing.T) {
 }
 
 func TestSecretRotationRollsItsUsersAndFreesTheOldValue(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		key := named("tls.key")
 		p := r.startProvider()
 		r.must(p.CreateSecret(r.Context(), key, []byte("first")))
@@ -135,7 +135,7 @@ func TestSecretRotationRollsItsUsersAndFreesTheOldValue(t *testing.T) {
 }
 
 func TestProvidersThatDisagreeOnTheLoginRollOnce(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		old := r.deployed("one")
 		r.images = fakeImages{login: &orchestrators.RegistryLogin{Password: "new"}}
 		young := r.startProvider()
@@ -149,7 +149,7 @@ func TestProvidersThatDisagreeOnTheLoginRollOnce(t *testing.T) {
 }
 
 func TestASurvivorFinishesTheRolloutOnceTheLeaseEnds(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		first := r.deployed("one", "scale.min=2")
 		second := r.startProvider()
 		r.must(first.Update(r.Context(), fn, r.function("two", "scale.min=2")))
@@ -164,7 +164,7 @@ func TestASurvivorFinishesTheRolloutOnceTheLeaseEnds(t *testing.T) {
 }
 
 func TestStatusSaysWhatStopsTheLoop(t *testing.T) {
-	inRig(t, 1, func(r *rig) {
+	inRig(t, func(r *rig) {
 		p := r.deployed("one")
 		r.must(p.Scale(r.Context(), fn, 2))
 		p.driver.SetFaults(memory.Faults{Cut: true})
