@@ -173,7 +173,8 @@ func TestValuesAreSwappedByVersion(t *testing.T) {
 
 func TestLargeCallsStayWithinTheBudgetAndDelayNoOther(t *testing.T) {
 	r := newRig(t)
-	r.memory = 128 << 20
+	// Calls get 80 MiB of this. A backlog can take four fifths of that, and a submission of 4 MiB needs 15.
+	r.memory = 176 << 20
 	large, small, p := r.deploy("large", echo), r.deploy("small", echo), r.start()
 	receiver := r.deploy("receiver", status(200))
 	large.reroute(proxy.Route{})
