@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
@@ -14,6 +15,7 @@ const (
 	lastBytes = 4 << 10
 	// lastTimeout is short, since a rollback waits for it.
 	lastTimeout = time.Second
+	lastPoll    = 100 * time.Millisecond
 	// lastBatch replicas are read together, so that a silent node does not hide the others.
 	lastBatch = 4
 )
@@ -23,6 +25,15 @@ const (
 func Last(ctx context.Context, source orchestrators.Logs, w orchestrators.WorkloadID) *report.LastOutput {
 	ctx, cancel := context.WithTimeout(ctx, lastTimeout)
 	defer cancel()
+	// A replica can fail its calls before the orchestrator knows that it runs, or has its first lines.
+	for {
+		if output := readNewest(ctx, source, w); output != nil || !pace.Sleep(ctx, lastPoll) {
+			return output
+		}
+	}
+}
+
+func readNewest(ctx context.Context, source orchestrators.Logs, w orchestrators.WorkloadID) *report.LastOutput {
 	all, err := source.LogSources(ctx, w.Owner())
 	if err != nil {
 		return nil

@@ -267,3 +267,13 @@ func TestLast(t *testing.T) {
 		}
 	})
 }
+
+func TestLastWaitsForAReplicaThatHasOnlyJustStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c cluster
+		time.AfterFunc(350*time.Millisecond, func() { c.add("young", 1) })
+		if got := Last(t.Context(), &c, testWorkload); got == nil || got.Instance != "young" {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
