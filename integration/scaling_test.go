@@ -10,6 +10,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/internal/must"
+	"github.com/faas-caravan/faas-caravan/provider/model/report"
 )
 
 func wantSteady(t *testing.T, fn *harness.Function, replicas uint64, duration time.Duration) {
@@ -35,8 +36,10 @@ func TestIdleFunctionSleepsButAnOpenStreamIsACall(t *testing.T) {
 func TestNoCallIsLostInTheRaceWithSleep(t *testing.T) {
 	t.Parallel()
 	fn := cluster.Gateway.Deploy(t, harness.SleepsAfter("100ms"), harness.Abrupt)
+	// Until then it keeps its replica, whatever the count.
+	fn.WaitFor(t, "to be rolled out", func(s harness.Status) bool { return s.Rollout.State == report.Complete })
 	replicas := map[string]bool{}
-	for round := range 8 {
+	for round := 0; round < 8 || round < 30 && len(replicas) < 2; round++ {
 		replicas[fn.Info(t, "/").Hostname] = true
 		// The next call comes a little later each time, from the decision to the stop.
 		fn.WaitFor(t, "to be sent to sleep", func(s harness.Status) bool { return s.Replicas == 0 })

@@ -144,7 +144,8 @@ func TestDamagedProvidersRecordHeals(t *testing.T) {
 	}
 	damage()
 	first, second := cluster.StartProvider(t, installation), cluster.StartProvider(t, installation)
-	fn := first.DeployReady(t, harness.Replicas(1), harness.Abrupt)
+	// A window of its own needs format 2, which is refused until every provider has had time to join again.
+	fn := first.DeployReady(t, harness.Replicas(1), harness.Abrupt, harness.DefaultWindow)
 	called := fn.Via(second.Client)
 	call := called.StartCall(t, "/sleep?for=8s")
 	called.WaitInFlight(t, 1)
