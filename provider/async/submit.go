@@ -47,7 +47,6 @@ type Submission struct {
 	Path string
 	// Header holds lines of the form "Name: value", each ended by CRLF.
 	Header string
-	Body   []byte
 }
 
 // Submit returns once the call is on disk. read is called only if all else is in
@@ -92,7 +91,7 @@ func (q *Queue) Unfinished(ctx context.Context, function spec.ID, id string) (bo
 		return false, err
 	}
 	latest, err := q.store.Latest(ctx, function, id)
-	return latest != nil && (latest.Stage == storage.Deliver || latest.Stage == storage.DeliverLater), err
+	return latest != nil && latest.Stage.Delivering(), err
 }
 
 // admit checks all of a submission but its size.
@@ -110,7 +109,7 @@ func (q *Queue) admit(s Submission) (*storage.Call, error) {
 	}
 	call := &storage.Call{
 		Stage: storage.Deliver, Function: s.Function, ID: s.ID, Name: cmp.Or(s.Name, s.Function.String()), Submitted: time.Now().UTC(),
-		CallbackURL: headerValue(s.Header, headerCallbackURL), Path: s.Path, Request: storage.Content{Header: s.Header, Body: s.Body},
+		CallbackURL: headerValue(s.Header, headerCallbackURL), Path: s.Path, Request: storage.Content{Header: s.Header},
 	}
 	if headerValue(s.Header, headerCallID) == "" {
 		call.Request.Header += headerLine(headerCallID, s.ID)

@@ -189,7 +189,7 @@ func (s *survey) add(lane storage.LaneState, first head) {
 // headOf is zero for a lane of callbacks.
 func (q *Queue) headOf(ctx context.Context, lane storage.LaneState, last *survey) head {
 	known := last.heads[lane.Lane]
-	if lane.Stage != storage.Deliver && lane.Stage != storage.DeliverLater || known.after == lane.FinishedTo && !known.submitted.IsZero() {
+	if !lane.Stage.Delivering() || known.after == lane.FinishedTo && !known.submitted.IsZero() {
 		return known
 	}
 	if first, _ := q.store.Next(ctx, lane.Lane, lane.FinishedTo); first != nil {

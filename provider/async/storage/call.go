@@ -38,6 +38,9 @@ func (s Stage) Ended() bool { return s == Done || s == Failed || s == Cancelled 
 // Delayed reports whether calls only wait in the stage, until they are due.
 func (s Stage) Delayed() bool { return s == DeliverLater || s == CallBackLater }
 
+// Delivering reports whether the function has yet to give its last answer.
+func (s Stage) Delivering() bool { return s == Deliver || s == DeliverLater }
+
 // Call is all that is known of an async call.
 type Call struct {
 	Stage    Stage   `json:"-"`
