@@ -16,7 +16,7 @@ type Formats struct {
 }
 
 // Readable is the newest formats that this release reads.
-var Readable = Formats{Function: 2, Secret: 1, Namespace: 1, Providers: 1}
+var Readable = Formats{Function: 3, Secret: 1, Namespace: 1, Providers: 1}
 
 // FormatIn returns the format of T's kind.
 func FormatIn[T Value](formats Formats) int {

@@ -47,10 +47,12 @@ type Function struct {
 
 // Revision is one accepted deploy.
 type Revision struct {
-	Number    int        `json:"number"`
-	CreatedAt time.Time  `json:"createdAt"`
-	Spec      *spec.Spec `json:"spec"`
-	Image     spec.Image `json:"image"`
+	Number    int       `json:"number"`
+	CreatedAt time.Time `json:"createdAt"`
+	// Author is the token or user that made it.
+	Author string     `json:"author,omitempty" format:"3"`
+	Spec   *spec.Spec `json:"spec"`
+	Image  spec.Image `json:"image"`
 	// Inherited are the secrets that an older provider had made.
 	Inherited []orchestrators.SecretMount `json:"inherited,omitempty"`
 	// HasLogin says that the provider which accepted it had a login for its registry.
