@@ -105,11 +105,11 @@ use_cluster() {
 
 # push_image NAME DOCKERFILE CONTEXT prints the image's name by digest in the test registry.
 push_image() {
-	local image=$TEST_REGISTRY/$1:local
+	local image=$TEST_REGISTRY/$1:local${GUEST:-}
 	logged image env DOCKER_BUILDKIT=0 docker build --tag "$image" --file - "$3" <"$2"
 	logged image docker push "$image"
 	pushed_image "$1"
 }
 
 # pushed_image NAME prints that name for an earlier push, or nothing if it fails.
-pushed_image() { docker image inspect --format '{{index .RepoDigests 0}}' "$TEST_REGISTRY/$1:local" 2>/dev/null | grep @; }
+pushed_image() { docker image inspect --format '{{index .RepoDigests 0}}' "$TEST_REGISTRY/$1:local${GUEST:-}" 2>/dev/null | grep @; }

@@ -75,7 +75,12 @@ func Start() *Cluster {
 	if os.Getenv("CLUSTER_NET") == "" || c.Orchestrator != Swarm && c.Orchestrator != Nomad {
 		log.Fatal(`no test cluster: use make integration, or eval "$(scripts/cluster env)" and set ORCHESTRATOR to swarm or nomad`)
 	}
-	for _, step := range []func(context.Context) error{c.connect, c.build, c.removeLeftovers, c.install, c.pushImages} {
+	steps := []func(context.Context) error{c.connect, c.build, c.removeLeftovers, c.install, c.pushImages}
+	if slot := guestSlot(); slot > 0 {
+		c.portsTaken.Store(int32(slot * guestPorts))
+		steps = []func(context.Context) error{c.connect, c.build, c.pushProvider, c.pushImages}
+	}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			log.Fatal(err)
 		}
@@ -147,7 +152,7 @@ func (c *Cluster) install(ctx context.Context) error {
 func (c *Cluster) pushImages(ctx context.Context) error {
 	var failures error
 	push := func(tag string, variant testimage.Variant) testimage.Image {
-		image, err := testimage.Open().Push(ctx, "function:"+tag, variant)
+		image, err := testimage.Open().Push(ctx, "function"+os.Getenv("GUEST")+":"+tag, variant)
 		failures = errors.Join(failures, err)
 		return image
 	}
