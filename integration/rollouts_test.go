@@ -125,7 +125,7 @@ func TestBadUpdateEndsByItselfAndTouchesNoReplica(t *testing.T) {
 	}{
 		"missing image": {harness.Image(cluster.Images.Plain + "-missing"), "plain-missing"},
 		"crash":         {harness.Env("exit_code", "3"), "exit code 3"},
-		"out of memory": {harness.All(harness.Limits("32Mi", ""), harness.Env("allocate_mb", "200")), "out of memory"},
+		"out of memory": {harness.All(harness.Limits("32Mi", ""), harness.Env("allocate_mb", "200")), "limit of 32 MiB"},
 		"never ready":   {harness.All(harness.Env("never_ready", "true"), harness.Rollout("deadline", "6s")), "not ready after 6s"},
 		"too large":     {harness.Requests("8000Gi", ""), "no node has 7.812 TiB free"},
 		"no such node":  {harness.Constraints("zone=z"), "no node matches zone=z"},

@@ -2,6 +2,7 @@ package orchestrators
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -39,6 +40,8 @@ type Replica struct {
 	CreatedAt       time.Time
 	// StartedAt is when the process last started, once the platform has said.
 	StartedAt time.Time
+	// Restarts is how many failures in its slot the platform remembers.
+	Restarts int
 }
 
 // FaultKind is why a replica failed or has no place.
@@ -67,6 +70,29 @@ const (
 type Fault struct {
 	Kind     FaultKind
 	ExitCode int
+	// MaybeOutOfMemory marks a process that was killed under a memory limit, on a platform that does not say why.
+	MaybeOutOfMemory bool
 	// Detail is the platform's own text, on one line. It holds no secret or password.
 	Detail string
+}
+
+// Exit is one failure of a replica: its process ended unasked, or could not be started.
+type Exit struct {
+	// Replica and At identify it. At is by the clock of the platform.
+	Replica          ReplicaID
+	At               time.Time
+	Slot             int
+	NodeID, NodeName string
+	// Container is the engine's ID for the process, on Swarm.
+	Container string
+	Fault
+}
+
+// SetExits gives w its exits in the order of time, and the last one's fault as
+// its LastFailure. Call it again after correcting one.
+func (w *Workload) SetExits(exits []Exit) {
+	slices.SortStableFunc(exits, func(a, b Exit) int { return a.At.Compare(b.At) })
+	if w.Exits, w.LastFailure = exits, nil; len(exits) > 0 {
+		w.LastFailure = new(exits[len(exits)-1].Fault)
+	}
 }

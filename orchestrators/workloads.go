@@ -70,7 +70,8 @@ type Workload struct {
 	OffNetwork bool
 	// Unplaced says why some replica has no node or no address.
 	Unplaced *Fault
-	// LastFailure is the latest failure of a replica that the platform still remembers.
+	// Exits are the failures of its replicas that the platform still remembers, and LastFailure the latest. SetExits sets both.
+	Exits       []Exit
 	LastFailure *Fault
 	// Failures is the most failures that the platform remembers of any one slot.
 	Failures int

@@ -93,6 +93,9 @@ func failuresAreExplained(r *rig) {
 	if fault := exiting.LastFailure; fault.Kind != orchestrators.Exited || fault.ExitCode != 3 {
 		r.Errorf("exit code 3 reads %+v", fault)
 	}
+	if exit := exiting.Exits[len(exiting.Exits)-1]; exit.Fault != *exiting.LastFailure || exit.Replica == "" || exit.NodeName == "" || exit.At.IsZero() {
+		r.Errorf("the last exit is %+v", exit)
+	}
 	missing := r.awaitWorkload("missing-aaaaaa", "a failed pull", func(w orchestrators.Workload) bool { return w.LastFailure != nil })
 	// Before Docker 29.7, Swarm does not say why a pull failed.
 	if fault := missing.LastFailure; fault.Kind != orchestrators.ImageMissing && fault.Kind != orchestrators.PullFailed {

@@ -9,7 +9,11 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
-const restartDelay = 200 * time.Millisecond
+const (
+	restartDelay = 200 * time.Millisecond
+	// rememberedExits is as few as a real platform keeps.
+	rememberedExits = 5
+)
 
 type workload struct {
 	spec    orchestrators.WorkloadSpec
@@ -18,12 +22,12 @@ type workload struct {
 	// changes counts what a watch should tell of.
 	changes int
 	// removed workloads are hidden, though their replicas hold room until they have stopped.
-	removed     bool
-	replicas    []*replica
-	ran         []orchestrators.Replica
-	failures    map[int]int
-	lastFailure *orchestrators.Fault
-	unplaced    *orchestrators.Fault
+	removed  bool
+	replicas []*replica
+	ran      []orchestrators.Replica
+	failures map[int]int
+	exits    []orchestrators.Exit
+	unplaced *orchestrators.Fault
 }
 
 type replica struct {
@@ -36,7 +40,9 @@ type replica struct {
 }
 
 func (c *Cluster) fail(w *workload, r *replica, now time.Time, fault orchestrators.Fault) {
-	r.ended, r.nextAt, w.lastFailure = true, now.Add(restartDelay), &fault
+	r.ended, r.nextAt = true, now.Add(restartDelay)
+	w.exits = append(w.exits[max(0, len(w.exits)+1-rememberedExits):],
+		orchestrators.Exit{Replica: r.ID, At: now, Slot: r.Slot, NodeID: r.NodeID, NodeName: r.NodeName, Fault: fault})
 	w.failures[r.Slot]++
 	c.noteFailure(w, r)
 	r.process.end(Died, false)
@@ -148,7 +154,7 @@ func (c *Cluster) fillSlots(w *workload, now time.Time) {
 func (c *Cluster) addReplica(w *workload, slot int, now, placeAt time.Time) {
 	id, ip := c.nextReplica()
 	w.replicas = append(w.replicas, &replica{nextAt: placeAt, Replica: orchestrators.Replica{
-		ID: id, Slot: slot, State: orchestrators.Pending, CreatedAt: now, Addr: netip.AddrPortFrom(ip, w.spec.Port),
+		ID: id, Slot: slot, State: orchestrators.Pending, CreatedAt: now, Restarts: w.failures[slot], Addr: netip.AddrPortFrom(ip, w.spec.Port),
 	}})
 	c.touch(w)
 }

@@ -150,7 +150,8 @@ func (in *installation) list(owners []orchestrators.Owner) []orchestrators.Workl
 }
 
 func (w *workload) report() orchestrators.Workload {
-	out := orchestrators.Workload{ID: w.spec.ID, Version: w.version, Count: w.count, Unplaced: w.unplaced, LastFailure: w.lastFailure}
+	out := orchestrators.Workload{ID: w.spec.ID, Version: w.version, Count: w.count, Unplaced: w.unplaced}
+	out.SetExits(slices.Clone(w.exits))
 	for _, r := range w.replicas {
 		out.Replicas = append(out.Replicas, r.Replica)
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -27,10 +28,9 @@ type eventSummary struct {
 	// interrupted says that the task has failed or been told to restart, and has not started since.
 	interrupted bool
 	killed      bool
-	// fault is the latest of the failures, and faultTime its time in Unix nanoseconds.
-	fault     *orchestrators.Fault
-	faultTime int64
-	failures  int
+	// exits have only their time and fault. failures also counts those that Nomad has forgotten.
+	exits    []orchestrators.Exit
+	failures int
 }
 
 func summarizeEvents(task *api.TaskState) eventSummary {
@@ -41,8 +41,7 @@ func summarizeEvents(task *api.TaskState) eventSummary {
 	)
 	for _, event := range task.Events {
 		if fault := eventFault(event); fault != nil && !signalled && !summary.killed {
-			summary.fault, summary.faultTime = fault, event.Time
-			summary.failures++
+			summary.exits = append(summary.exits, orchestrators.Exit{At: time.Unix(0, event.Time), Fault: *fault})
 			summary.pulling, summary.interrupted = false, true
 		}
 		switch event.Type {
@@ -61,8 +60,8 @@ func summarizeEvents(task *api.TaskState) eventSummary {
 			summary.killed = true
 		}
 	}
-	if summary.fault != nil {
-		summary.failures = max(summary.failures, int(task.Restarts))
+	if len(summary.exits) > 0 {
+		summary.failures = max(len(summary.exits), int(task.Restarts))
 	}
 	return summary
 }

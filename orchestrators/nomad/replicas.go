@@ -41,19 +41,23 @@ func (d *Driver) listAllocations(ctx context.Context, owners []orchestrators.Own
 
 // describeReplicas fills in what a workload's allocations say of it.
 func describeReplicas(w *orchestrators.Workload, allocations []allocation) {
-	var latest int64
+	var exits []orchestrators.Exit
 	failures := make(map[int]int)
 	for _, a := range allocations {
 		summary := summarizeEvents(a.task())
-		if summary.fault != nil && summary.faultTime >= latest {
-			w.LastFailure, latest = summary.fault, summary.faultTime
+		for _, exit := range summary.exits {
+			exit.Replica, exit.Slot, exit.NodeID, exit.NodeName = orchestrators.ReplicaID(a.ID), a.slot(), a.NodeID, a.NodeName
+			exits = append(exits, exit)
 		}
 		failures[a.slot()] += summary.failures
 		w.Failures = max(w.Failures, failures[a.slot()])
 		if !a.ended() {
-			w.Replicas = append(w.Replicas, a.replica(summary))
+			replica := a.replica(summary)
+			replica.Restarts = failures[a.slot()]
+			w.Replicas = append(w.Replicas, replica)
 		}
 	}
+	w.SetExits(exits)
 	slices.SortStableFunc(w.Replicas, func(a, b orchestrators.Replica) int { return cmp.Compare(a.Slot, b.Slot) })
 }
 

@@ -49,12 +49,25 @@ func failureOf(task swarm.Task) *orchestrators.Fault {
 	switch {
 	case strings.Contains(detail, "unhealthy container"):
 		fault.Kind = orchestrators.Unhealthy
-	case fault.ExitCode == killedExitCode && hasMemoryLimit(task), strings.Contains(detail, "OOM-killed"):
+	case strings.Contains(detail, "OOM-killed"):
 		fault.Kind = orchestrators.OutOfMemory
+	case fault.ExitCode == killedExitCode: // Swarm reports every SIGKILL alike.
+		fault.MaybeOutOfMemory = hasMemoryLimit(task)
 	case state == swarm.TaskStateRejected: // It never started.
 		fault.Kind = rejectionKind(detail)
 	}
 	return fault
+}
+
+func exitOf(task swarm.Task, fault orchestrators.Fault, nodes nodesByID) orchestrators.Exit {
+	exit := orchestrators.Exit{
+		Replica: orchestrators.ReplicaID(task.ID), At: task.Status.Timestamp, Slot: task.Slot,
+		NodeID: task.NodeID, NodeName: nodes[task.NodeID].Description.Hostname, Fault: fault,
+	}
+	if container := task.Status.ContainerStatus; container != nil {
+		exit.Container = container.ContainerID
+	}
+	return exit
 }
 
 func rejectionKind(detail string) orchestrators.FaultKind {

@@ -25,22 +25,23 @@ func workloadOf(id orchestrators.WorkloadID, service swarm.Service, tasks []swar
 	}
 	slices.SortFunc(tasks, func(a, b swarm.Task) int { return cmp.Or(cmp.Compare(a.Slot, b.Slot), oldestFirst(a, b)) })
 	failuresOf := map[int]int{}
-	var lastFailed time.Time
+	var exits []orchestrators.Exit
 	for _, task := range tasks {
 		if fault := failureOf(task); fault != nil {
 			failuresOf[task.Slot]++
 			w.Failures = max(w.Failures, failuresOf[task.Slot])
-			if !task.UpdatedAt.Before(lastFailed) {
-				w.LastFailure, lastFailed = fault, task.UpdatedAt
-			}
+			exits = append(exits, exitOf(task, *fault, nodes))
 		}
 		if state, exists := stateOf(task); exists && !nodes.lost(task) {
-			w.Replicas = append(w.Replicas, replicaOf(task, state, nodes, networkID))
+			replica := replicaOf(task, state, nodes, networkID)
+			replica.Restarts = failuresOf[task.Slot]
+			w.Replicas = append(w.Replicas, replica)
 			if w.Unplaced == nil && state == orchestrators.Pending {
 				w.Unplaced = whyUnplaced(task, nodes, now)
 			}
 		}
 	}
+	w.SetExits(exits)
 	return w
 }
 

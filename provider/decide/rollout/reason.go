@@ -59,6 +59,11 @@ func DescribeState(state orchestrators.ReplicaState) string {
 	return "starting"
 }
 
+// DescribeFault says, in an operator's words, what went wrong with one of the revision's replicas.
+func DescribeFault(fault orchestrators.Fault, revision *record.Revision) string {
+	return describe(fault, revision, nil).Detail
+}
+
 func describe(fault orchestrators.Fault, revision *record.Revision, room []orchestrators.NodeRoom) Reason {
 	s := revision.Spec
 	switch fault.Kind {
@@ -69,6 +74,9 @@ func describe(fault orchestrators.Fault, revision *record.Revision, room []orche
 	case orchestrators.PullFailed:
 		return Reason{"cannot pull the image", "cannot pull " + s.Image + ": " + fault.Detail}
 	case orchestrators.Exited:
+		if fault.MaybeOutOfMemory {
+			return Plain(fmt.Sprintf("exit code %d: killed, perhaps at its memory limit of %s", fault.ExitCode, spec.FormatMemory(s.Limits.MemoryBytes)))
+		}
 		return Plain(fmt.Sprintf("exit code %d", fault.ExitCode))
 	case orchestrators.OutOfMemory:
 		if s.Limits.MemoryBytes == 0 {
