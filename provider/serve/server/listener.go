@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,34 +24,41 @@ const (
 	lingerQuiet = 250 * time.Millisecond
 )
 
-// listener knows the connections that it has accepted until they are closed.
-type listener struct {
-	socket.Listener
-	logger    hclog.Logger
-	accepting sync.Mutex // held while Serve runs
-
+// connections are those that the listeners have accepted, until they are closed.
+type connections struct {
+	logger hclog.Logger
 	budget *budget.Budget
 	// waiting is charged for connections that no handler is working on.
 	waiting, management budget.Account
 
-	mu    sync.Mutex
-	conns map[*conn]struct{}
+	mu      sync.Mutex
+	conns   connSet
+	callers callers
 }
 
-func listen(config Config, memory *budget.Budget) (*listener, error) {
-	l, err := config.Network.Listen(config.Port, config.ReusePort)
-	if err != nil {
-		return nil, err
-	}
-	return &listener{
-		Listener: l, logger: config.Logger, conns: map[*conn]struct{}{},
-		budget:  memory,
+type connSet map[*conn]struct{}
+
+func newConnections(memory int64, logger hclog.Logger) *connections {
+	return &connections{
+		logger: logger, budget: budget.New(memory), conns: connSet{}, callers: newCallers(memory),
 		waiting: budget.Account{Kind: budget.Waiting}, management: budget.Account{Kind: budget.Management},
-	}, nil
+	}
+}
+
+// listener is one open port.
+type listener struct {
+	socket.Listener
+	*connections
+	port      Port
+	accepting sync.Mutex // held while Serve runs
 }
 
 // accept outlasts errors such as a lack of file descriptors. It returns nil once the port is closed.
-func (l *listener) accept(cost int) *conn {
+func (l *listener) accept() *conn {
+	cost := connCost
+	if l.port.TLS != nil {
+		cost += tlsCost
+	}
 	for {
 		next, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -62,6 +70,10 @@ func (l *listener) accept(cost int) *conn {
 			continue
 		}
 		c := &conn{Conn: next.(socket.Conn), listener: l, cost: cost, claim: l.budget.Claim(&l.waiting)}
+		if !l.admitCaller(c) {
+			_ = c.Reset()
+			continue
+		}
 		l.admit(c)
 		c.since.Store(time.Now().UnixNano())
 		l.mu.Lock()
@@ -71,7 +83,7 @@ func (l *listener) accept(cost int) *conn {
 	}
 }
 
-func (l *listener) open() []*conn {
+func (l *connections) open() []*conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Collect(maps.Keys(l.conns))
@@ -80,7 +92,8 @@ func (l *listener) open() []*conn {
 type conn struct {
 	socket.Conn
 	listener *listener
-	cost     int // with no request, or an ordinary one
+	caller   netip.Prefix // set if it counts toward an address's share
+	cost     int          // with no request, or an ordinary one
 	claim    *budget.Claim
 	since    atomic.Int64 // when it last made progress, in Unix nanoseconds
 	used     atomic.Bool  // a request has begun on it
@@ -118,6 +131,7 @@ func (c *conn) Close() error {
 func (c *conn) cut() error {
 	c.listener.mu.Lock()
 	delete(c.listener.conns, c)
+	c.listener.callers.remove(c)
 	c.listener.mu.Unlock()
 	return c.Conn.Close()
 }

@@ -56,7 +56,7 @@ func managementRequestCost(header *fasthttp.RequestHeader) int {
 }
 
 // admit charges a new connection. While there is no room, later ones queue in the kernel.
-func (l *listener) admit(c *conn) {
+func (l *connections) admit(c *conn) {
 	for waited := time.Duration(0); !l.grow(c, c.cost); waited += roomStep {
 		if waited > 2*evictionAge {
 			// The memory is not with waiting connections, and this one may be the operator's.
@@ -68,12 +68,14 @@ func (l *listener) admit(c *conn) {
 }
 
 // grow adds to the claim of a waiting connection, if need be at the cost of those that have waited longer.
-func (l *listener) grow(c *conn, bytes int) bool {
+func (l *connections) grow(c *conn, bytes int) bool {
 	if c.claim.Grow(bytes) {
 		return true
 	}
 	for freed := 0; freed < bytes; {
-		oldest := l.longestWaiting(c)
+		l.mu.Lock()
+		oldest := l.longestWaiting(l.conns, c)
+		l.mu.Unlock()
 		if oldest == nil {
 			return false
 		}
@@ -84,13 +86,11 @@ func (l *listener) grow(c *conn, bytes int) bool {
 	return true
 }
 
-// longestWaiting looks through a sample for a connection that is idle, slow to send its request, or closing.
-func (l *listener) longestWaiting(except *conn) (oldest *conn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// longestWaiting looks through a sample for a connection that is idle, slow to send its request, or closing. The caller holds mu.
+func (l *connections) longestWaiting(among connSet, except *conn) (oldest *conn) {
 	now := time.Now()
 	before, seen := now.Add(-evictionAge).UnixNano(), 0
-	for c := range l.conns {
+	for c := range among {
 		since := c.since.Load()
 		// One that has sent something may only be waiting for a core.
 		if since < before && c != except && c.claim.In(&l.waiting) > 0 && (!c.Readable() || since < now.Add(-headerTimeout).UnixNano()) {

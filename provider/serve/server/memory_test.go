@@ -27,7 +27,7 @@ func await(t *testing.T, what string, holds func() bool) {
 
 func awaitAllReleased(t *testing.T, s *Server) {
 	t.Helper()
-	await(t, "all memory to be released", func() bool { return s.listener.Load().budget.Used() == 0 })
+	await(t, "all memory to be released", func() bool { return s.conns.budget.Used() == 0 })
 }
 
 func TestHeadersOfAnySizeShareAConnection(t *testing.T) {
@@ -80,7 +80,7 @@ func TestIdleConnectionIsCheapWhateverItCarried(t *testing.T) {
 		in.Reset(conn)
 		client{conn, t, in}.get("/function/a", "X: "+strings.Repeat("x", i%2*60<<10)).want(200, "x")
 	}
-	await(t, "the large buffers to be given up", func() bool { return s.listener.Load().budget.Used() == connections*connCost })
+	await(t, "the large buffers to be given up", func() bool { return s.conns.budget.Used() == connections*connCost })
 	each := (heap() - before) / connections
 	if t.Logf("%d bytes each", each); each > 12<<10 {
 		t.Error("that is too much")
@@ -99,7 +99,7 @@ func TestWaitingConnectionsMakeRoomForNewOnes(t *testing.T) {
 	}
 	operator := connect(t, s).get("/system/info")
 	operator.want(200, "management")
-	if open := len(s.listener.Load().open()); open > 34 {
+	if open := len(s.conns.open()); open > 34 {
 		t.Fatalf("%d connections are open", open)
 	}
 	// Evicting every other connection would not make room for this header.

@@ -1,4 +1,4 @@
-// Package server is the provider's listener and HTTP server.
+// Package server is the provider's listeners and HTTP server.
 package server
 
 import (
@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,9 +38,11 @@ const (
 // Config says where and how to serve. A timeout of zero means five minutes.
 type Config struct {
 	Port int
-	// ReusePort lets a successor listen on the port at the same time.
+	// ReusePort lets a successor listen on the ports at the same time.
 	ReusePort               bool
 	TLSCertFile, TLSKeyFile string
+	// Others are served beside Port, from the same memory and until the same shutdown.
+	Others []Port
 	// ReadTimeout and WriteTimeout limit reading a request's body and writing its
 	// reply, unless the handler sets deadlines of its own, as calls do.
 	ReadTimeout, WriteTimeout time.Duration
@@ -49,14 +53,26 @@ type Config struct {
 	Logger  hclog.Logger
 }
 
+// Port is one port that a server listens on.
+type Port struct {
+	// Setting names it in errors.
+	Setting string
+	Number  int
+	TLS     *tls.Config
+	// Handler, if set, gets every request, in place of the server's two.
+	Handler fasthttp.RequestHandler
+	// Limited, if set, says which callers' addresses get only a share of the connections.
+	Limited func(netip.Addr) bool
+}
+
 // Server sends calls to one handler and every other request to another.
 type Server struct {
 	config            Config
 	calls, management fasthttp.RequestHandler
 	small, large      *fasthttp.Server // by their read buffers: see session
-	tls               *tls.Config
-	budget            *budget.Budget
-	listener          atomic.Pointer[listener]
+	ports             []Port
+	conns             *connections
+	listeners         atomic.Pointer[[]*listener]
 	draining          atomic.Bool
 }
 
@@ -69,16 +85,25 @@ func New(config Config, calls, management fasthttp.RequestHandler) (*Server, err
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}
-	s := &Server{config: config, calls: calls, management: management, budget: budget.New(budgetSize(config.Memory))}
+	s := &Server{config: config, calls: calls, management: management, conns: newConnections(budgetSize(config.Memory), config.Logger)}
+	main := Port{Setting: "port", Number: config.Port}
 	if (config.TLSCertFile == "") != (config.TLSKeyFile == "") {
 		return nil, errors.New("set both tls_cert_file and tls_key_file, or neither")
 	}
 	if config.TLSCertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(config.TLSCertFile, config.TLSKeyFile)
+		certificate, err := loadKeyPair(config.TLSCertFile, config.TLSKeyFile, config.Logger)
 		if err != nil {
 			return nil, fmt.Errorf("tls_cert_file and tls_key_file must name a PEM certificate and its key: %w", err)
 		}
-		s.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}}
+		main.TLS = &tls.Config{GetCertificate: certificate.current, NextProtos: []string{"http/1.1"}}
+	}
+	s.ports = append([]Port{main}, config.Others...)
+	for i, port := range s.ports {
+		for _, earlier := range s.ports[:i] {
+			if port.Number != 0 && port.Number == earlier.Number {
+				return nil, fmt.Errorf("%s and %s are both %d: change one", earlier.Setting, port.Setting, port.Number)
+			}
+		}
 	}
 	s.small, s.large = s.newHTTP(smallBuffer), s.newHTTP(maxHeaderSize)
 	return s, nil
@@ -103,39 +128,57 @@ func (s *Server) newHTTP(readBuffer int) *fasthttp.Server {
 	}
 }
 
-// Listen opens the port on all interfaces.
+// Listen opens every port, or none, on all interfaces.
 func (s *Server) Listen() error {
-	l, err := listen(s.config, s.budget)
-	if err != nil {
-		return fmt.Errorf("cannot listen on port %d: %w", s.config.Port, err)
+	var listeners []*listener
+	for _, port := range s.ports {
+		l, err := s.config.Network.Listen(port.Number, s.config.ReusePort)
+		if err != nil {
+			for _, opened := range listeners {
+				_ = opened.Close()
+			}
+			return fmt.Errorf("cannot listen on %s %d: %w", port.Setting, port.Number, err)
+		}
+		listeners = append(listeners, &listener{Listener: l, port: port, connections: s.conns})
 	}
-	s.listener.Store(l)
+	s.listeners.Store(&listeners)
 	return nil
 }
 
 // Port returns the port that Listen opened, which the system chooses if Config.Port is 0.
-func (s *Server) Port() int { return s.listener.Load().Addr().(*net.TCPAddr).Port }
+func (s *Server) Port() int { return s.Ports()[0] }
+
+// Ports is Port, and then the same for each of Config.Others.
+func (s *Server) Ports() (numbers []int) {
+	for _, l := range *s.listeners.Load() {
+		numbers = append(numbers, l.Addr().(*net.TCPAddr).Port)
+	}
+	return numbers
+}
 
 // Budget is the memory that connections share with other work.
-func (s *Server) Budget() *budget.Budget { return s.budget }
+func (s *Server) Budget() *budget.Budget { return s.conns.budget }
 
-// Serve follows Listen. It returns nil once Shutdown has closed the port, while calls may still run.
+// Serve follows Listen. It returns nil once Shutdown has closed the ports, while calls may still run.
 func (s *Server) Serve() error {
-	l := s.listener.Load()
+	var accepting sync.WaitGroup
+	for _, l := range *s.listeners.Load() {
+		accepting.Go(func() { s.acceptAll(l) })
+	}
+	accepting.Wait()
+	return nil
+}
+
+func (s *Server) acceptAll(l *listener) {
 	l.accepting.Lock()
 	defer l.accepting.Unlock()
-	cost := connCost
-	if s.tls != nil {
-		cost += tlsCost
-	}
-	for c := l.accept(cost); c != nil; c = l.accept(cost) {
+	for c := l.accept(); c != nil; c = l.accept() {
 		next := &session{Conn: c, conn: c}
-		if s.tls != nil {
-			next.Conn = tls.Server(c, s.tls)
+		if l.port.TLS != nil {
+			next.Conn = tls.Server(c, l.port.TLS)
 		}
 		go s.serve(next)
 	}
-	return nil
 }
 
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
@@ -160,6 +203,8 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	switch {
 	case c.overloaded:
 		refuseOverload(ctx)
+	case l.port.Handler != nil:
+		l.port.Handler(ctx)
 	case isCall(ctx):
 		s.calls(ctx)
 	default:

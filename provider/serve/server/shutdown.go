@@ -3,7 +3,10 @@ package server
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 )
 
 const (
@@ -14,28 +17,24 @@ const (
 	drainStep = 20 * time.Millisecond
 )
 
-// Shutdown closes the port and waits for every call, held ones and WebSockets too.
+// Shutdown closes the ports and waits for every call, held ones and WebSockets too.
 // Idle connections and log streams get idleGrace. When ctx ends it cuts what is left.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.draining.Store(true)
-	l := s.listener.Load()
-	if l == nil {
+	listeners := s.listeners.Load()
+	if listeners == nil {
 		return nil
 	}
-	step := time.NewTicker(drainStep)
-	defer step.Stop()
-	pause := func() bool {
-		select {
-		case <-step.C:
-		case <-ctx.Done():
-		}
-		return ctx.Err() == nil
+	pause := func() bool { return pace.Sleep(ctx, drainStep) }
+	var closing sync.WaitGroup
+	for _, l := range *listeners {
+		closing.Go(func() { l.stopAccepting(pause) })
 	}
-	l.stopAccepting(pause)
+	closing.Wait()
 
 	unneededSince := map[*conn]time.Time{}
 	for {
-		open := l.open()
+		open := s.conns.open()
 		if len(open) == 0 {
 			return nil
 		}
