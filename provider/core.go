@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/valyala/fasthttp"
+
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/async"
 	"github.com/faas-caravan/faas-caravan/provider/async/schedule"
@@ -19,9 +21,11 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/sweep"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
+	"github.com/faas-caravan/faas-caravan/provider/serve/access"
 )
 
 // core is every part that needs the cluster, from the store up.
@@ -35,6 +39,7 @@ type core struct {
 	queue      *async.Queue
 	scheduler  *schedule.Scheduler
 	manager    *manage.Manager
+	guard      *access.Guard
 	logs       *logs.Logs
 	// peerHandler answers the other providers.
 	peerHandler http.Handler
@@ -61,6 +66,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 			_, err := c.manager.Status(ctx, id)
 			return err
 		},
+		Identify: func(call *fasthttp.RequestCtx) token.Caller { return c.guard.Caller(call) },
 	})
 	c.tracker = track.New(track.Config{Driver: driver, Cluster: cluster, Store: c.store, Proxy: c.proxy, Dial: links.dial, Logger: logger})
 	c.sweeper = sweep.New(driver, c.store, logger)
@@ -80,6 +86,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
 		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog,
 	})
+	c.guard = access.New(config.Credentials, c.manager, logger)
 	c.logs = logs.New(driver, c.manager, logger)
 	c.peerHandler = c.peers.Handler(c.reconciler)
 	return c

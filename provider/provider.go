@@ -146,8 +146,9 @@ func (p *Provider) Run(ctx context.Context) error {
 	running.Go(func() { c.run(life) })
 	c.tracker.WaitProbed(ctx)
 	p.config.Metrics.Follow(c.manager.All, c.proxy, c.queue)
-	s := &parts{core: c, submit: &submit.Handler{Queue: c.queue, Logger: p.config.Logger}, api: api.New(api.Config{
-		Control: c.manager, Queue: c.queue, Logs: c.logs, Credentials: p.config.Credentials, Standalone: p.config.Standalone,
+	s := &parts{core: c, submit: &submit.Handler{Queue: c.queue, Identify: c.guard.Caller, Logger: p.config.Logger}, api: api.New(api.Config{
+		Control: c.manager, WritesBy: func(author string) api.Writes { return c.manager.As(author) }, Tokens: c.manager,
+		Guard: c.guard, Queue: c.queue, Logs: c.logs, Standalone: p.config.Standalone,
 		Orchestrator: cluster.Orchestrator, Release: p.config.Release, Commit: p.config.Commit, Ready: p.ready, Logger: p.config.Logger,
 	})}
 	p.serving.Store(s)

@@ -20,6 +20,7 @@ type commands struct {
 	Status  remote.Status  `cmd:"" help:"Show functions, or one function's replicas."`
 	Rollout remote.Rollout `cmd:"" help:"Wait for, list, promote, abort or undo a function's rollouts."`
 	Async   remote.Async   `cmd:"" help:"List, show, retry or cancel async calls."`
+	Token   remote.Token   `cmd:"" help:"Create, list or revoke tokens."`
 	Doctor  doctor         `cmd:"" help:"Check that a cluster can run functions."`
 	Health  health         `cmd:"" help:"Exit 0 if the provider or queue on this machine is ready."`
 	Version version        `cmd:"" help:"Print the release and commit."`

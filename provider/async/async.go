@@ -78,7 +78,7 @@ type Queue struct {
 	// added is how the queue has grown through this provider since survey began.
 	added growth
 	// cancelled holds when each ID was, for as long as its call may be on its way.
-	cancelled map[string]time.Time
+	cancelled map[CallName]time.Time
 }
 
 // New connects to nothing.
@@ -86,7 +86,7 @@ func New(config Config) *Queue {
 	config.Storage.Logger = config.Logger
 	q := &Queue{
 		config: config, resurvey: pace.NewSignal(), client: newClient(config.CallbackAllow), stored: newStoredCounter(),
-		workers: map[storage.Lane]*worker{}, survey: new(survey), added: newGrowth(), cancelled: map[string]time.Time{},
+		workers: map[storage.Lane]*worker{}, survey: new(survey), added: newGrowth(), cancelled: map[CallName]time.Time{},
 	}
 	q.running, q.stopRunning = context.WithCancel(context.Background())
 	q.taking, q.stopTaking = context.WithCancel(q.running)

@@ -21,6 +21,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/decide/callback"
 	"github.com/faas-caravan/faas-caravan/provider/decide/retry"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 const (
@@ -90,15 +91,19 @@ func (j *job) sendCallback() (proxy.Outcome, error) {
 		return proxy.Outcome{}, errors.New("its URL names no function")
 	}
 	header += headerLine("Host", target.URL.Host)
+	var caller token.Caller
+	if j.call.CallbackCaller != "" {
+		caller = trusted(j.call.CallbackCaller, function)
+	}
 	if target.Route == callback.AsyncRoute {
-		return j.submitCallback(Submission{ID: j.id, Function: function, Name: string(name), Path: string(path), Header: header}, body)
+		return j.submitCallback(Submission{ID: j.id, Function: function, Caller: caller, Name: string(name), Path: string(path), Header: header}, body)
 	}
 	waiting, cancel := context.WithTimeout(j.taking, callbackTimeout)
 	defer cancel()
 	return j.callFunction(waiting, func() error {
-		_, err := j.config.Find(j.ctx, function)
-		return err
-	}, proxy.Local{Function: function, Path: string(path), Header: header, Body: body, Reply: func(int) io.Writer { return io.Discard }})
+		_, err := j.callerAt(j.ctx, function, caller)
+		return asCallbackError(err)
+	}, proxy.Local{Function: function, Caller: caller.Name, Path: string(path), Header: header, Body: body, Reply: func(int) io.Writer { return io.Discard }})
 }
 
 // callbackHeader is the reply's header, in which ours replace any of the same name.
@@ -126,8 +131,8 @@ func callbackHeader(call *storage.Call) string {
 
 func (j *job) submitCallback(s Submission, body []byte) (proxy.Outcome, error) {
 	outcome := proxy.Outcome{Sent: time.Now(), Status: http.StatusAccepted}
-	err := j.Submit(s, func(int) ([]byte, error) { return body, nil })
-	if errors.Is(err, orchestrators.ErrInvalid) || errors.Is(err, orchestrators.ErrNotFound) {
+	err := asCallbackError(j.Submit(s, func(int) ([]byte, error) { return body, nil }))
+	if errors.Is(err, errPrivateCallback) || errors.Is(err, orchestrators.ErrInvalid) || errors.Is(err, orchestrators.ErrNotFound) {
 		return outcome, err
 	}
 	if err != nil {

@@ -37,7 +37,7 @@ func (j *job) deliver() error {
 	outcome, err := j.callFunction(j.taking, func() (err error) {
 		settings, err = j.settings(j.ctx, call.Submitted)
 		return err
-	}, proxy.Local{Function: call.Function, Path: call.Path, Header: call.Request.Header, Body: call.Request.Body, Reply: reply.start})
+	}, proxy.Local{Function: call.Function, Caller: call.Caller, Path: call.Path, Header: call.Request.Header, Body: call.Request.Body, Reply: reply.start})
 	call.Deliveries.Allowed = settings.Retry.Attempts
 	switch {
 	case j.ctx.Err() != nil, errors.Is(err, proxy.ErrNotRun):
@@ -78,12 +78,12 @@ func (j *job) deliver() error {
 }
 
 // callFunction waits until a replica has taken the call, or exists says that the function
-// is gone. It returns proxy.ErrNotRun only when waiting or the job has ended.
+// is gone or closed to it. It returns proxy.ErrNotRun only when waiting or the job has ended.
 func (j *job) callFunction(waiting context.Context, exists func() error, local proxy.Local) (proxy.Outcome, error) {
 	local.Withdraw = waiting
 	for waiting.Err() == nil {
 		switch err := exists(); {
-		case errors.Is(err, orchestrators.ErrNotFound):
+		case errors.Is(err, orchestrators.ErrNotFound), errors.Is(err, errPrivateCallback):
 			return proxy.Outcome{}, err
 		case err == nil:
 			local.Claim = j.config.Budget.Claim(&j.callMemory)

@@ -55,7 +55,7 @@ func TestACallIsDeliveredAsItWasSentAndCalledBack(t *testing.T) {
 	call := p.awaitState(id, report.CallDone)
 	equal(t, "the result", string(call.Reply.Body), "\x00\xff")
 	equal(t, "the request is kept", call.Request != nil, false)
-	call, _ = p.Show(t.Context(), id, false)
+	call, _ = p.Show(t.Context(), async.CallName{ID: id}, false)
 	equal(t, "content is shown unasked", call.Reply != nil, false)
 }
 
@@ -106,11 +106,11 @@ func TestAttemptsAreUsedUpThenRetriedByHand(t *testing.T) {
 	r.await("the failure is counted", func() bool { return p.Backlog(fn.id) == report.Backlog{Failed: 1} })
 
 	code.Store(404)
-	r.must(p.Retry(t.Context(), id))
+	r.must(p.Retry(t.Context(), async.CallName{ID: id}))
 	call = p.awaitState(id, report.CallDone)
 	equal(t, "a status that is not retried", call.Attempts[3].Status, 404)
 	equal(t, "the body", fn.seen()[3].body, "body")
-	equal(t, "a second retry", errors.Is(p.Retry(t.Context(), id), orchestrators.ErrConflict), true)
+	equal(t, "a second retry", errors.Is(p.Retry(t.Context(), async.CallName{ID: id}), orchestrators.ErrConflict), true)
 	p.awaitEmpty()
 }
 
@@ -193,7 +193,7 @@ func TestCallbacksHaveTheirOwnRetries(t *testing.T) {
 	id := p.submit("fn", "body", "X-Callback-Url: "+receiver.url)
 	call := p.awaitState(id, report.CallFailed)
 	equal(t, "a redirect is named", strings.Contains(call.Reason, "307, a redirect"), true)
-	r.must(p.Retry(t.Context(), id))
+	r.must(p.Retry(t.Context(), async.CallName{ID: id}))
 	equal(t, "tries", len(p.awaitState(id, report.CallDone).Callbacks), 3)
 	equal(t, "the body", receiver.seen()[2].body, "body")
 	equal(t, "deliveries", len(fn.seen()), 1)
@@ -253,7 +253,7 @@ func TestListAndCancelFromAnotherProvider(t *testing.T) {
 	equal(t, "the backlog", fmt.Sprint(backlog.Waiting, backlog.Running, backlog.Oldest.IsZero()), "3 1 false")
 
 	for _, id := range []string{waiting, retrying, running, running} {
-		r.must(b.Cancel(t.Context(), id))
+		r.must(b.Cancel(t.Context(), async.CallName{ID: id}))
 		a.awaitState(id, report.CallCancelled)
 	}
 	a.awaitState(last, report.CallDone)
@@ -261,8 +261,8 @@ func TestListAndCancelFromAnotherProvider(t *testing.T) {
 	a.awaitEmpty()
 	equal(t, "deliveries", len(fn.seen()), 3)
 	equal(t, "callbacks", len(receiver.seen()), 0)
-	equal(t, "a call that is done", errors.Is(b.Cancel(t.Context(), last), orchestrators.ErrConflict), true)
-	equal(t, "an unknown call", errors.Is(b.Cancel(t.Context(), "other"), orchestrators.ErrNotFound), true)
+	equal(t, "a call that is done", errors.Is(b.Cancel(t.Context(), async.CallName{ID: last}), orchestrators.ErrConflict), true)
+	equal(t, "an unknown call", errors.Is(b.Cancel(t.Context(), async.CallName{ID: "other"}), orchestrators.ErrNotFound), true)
 }
 
 func TestAStoppingProviderFinishesItsOwnAndTakesNoMore(t *testing.T) {

@@ -113,14 +113,14 @@ func matches(filter, function spec.ID) bool {
 }
 
 // Show returns the latest call with that ID, and if asked its headers and bodies.
-func (q *Queue) Show(ctx context.Context, id string, content bool) (report.Call, error) {
-	stored, err := q.latest(ctx, id)
+func (q *Queue) Show(ctx context.Context, name CallName, content bool) (report.Call, error) {
+	stored, err := q.latest(ctx, name)
 	if err != nil {
 		return report.Call{}, err
 	}
 	var taken []uint64
 	if stored.Stage == storage.Deliver {
-		if taken, err = q.store.Ask(ctx, storage.Question{ID: id}); err != nil {
+		if taken, err = q.store.Ask(ctx, storage.Question{ID: name.ID, Function: stored.Function}); err != nil {
 			return report.Call{}, err
 		}
 	}
@@ -134,13 +134,13 @@ func (q *Queue) Show(ctx context.Context, id string, content bool) (report.Call,
 	return call, nil
 }
 
-func (q *Queue) latest(ctx context.Context, id string) (*storage.Stored, error) {
+func (q *Queue) latest(ctx context.Context, name CallName) (*storage.Stored, error) {
 	if err := q.Problem(); err != nil {
 		return nil, err
 	}
-	stored, err := q.store.Latest(ctx, spec.ID{}, id)
+	stored, err := q.store.Latest(ctx, name.functions(), name.ID)
 	if stored == nil && err == nil {
-		err = orchestrators.Errorf(orchestrators.ErrNotFound, "no async call has the ID %.80q: it may have ended too long ago", id)
+		err = orchestrators.Errorf(orchestrators.ErrNotFound, "no async call has the ID %.80q: it may have ended too long ago", name.ID)
 	}
 	return stored, err
 }
@@ -170,3 +170,8 @@ func stateOf(stage storage.Stage, taken bool) report.CallState {
 	}
 	return report.CallRetrying
 }
+
+// CallName names async calls. Callers choose IDs, so another namespace may have the same. An empty Namespace means any.
+type CallName struct{ Namespace, ID string }
+
+func (n CallName) functions() spec.ID { return spec.ID{Namespace: n.Namespace} }

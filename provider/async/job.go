@@ -56,7 +56,7 @@ func (w *worker) newJob(taken *storage.Taken) *job {
 	}
 	j.callClaim.Add(jobCost + Copies*taken.Size())
 	j.ctx, j.cancel = context.WithCancelCause(w.running)
-	if w.cancelled[call.ID].After(call.Submitted) {
+	if w.cancelled[CallName{"", call.ID}].After(call.Submitted) || w.cancelled[CallName{call.Function.Namespace, call.ID}].After(call.Submitted) {
 		j.cancel(errCancelled)
 	}
 	w.jobs[taken.Sequence] = j

@@ -290,7 +290,7 @@ func (p *provider) submit(target, body string, headers ...string) string {
 func (p *provider) awaitState(id string, state report.CallState) (call report.Call) {
 	p.rig.Helper()
 	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		call, err := p.Show(p.rig.Context(), id, true)
+		call, err := p.Show(p.rig.Context(), async.CallName{ID: id}, true)
 		if call.State == state {
 			return call
 		}

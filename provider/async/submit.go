@@ -13,6 +13,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/async/storage"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 const (
@@ -41,6 +42,7 @@ type Submission struct {
 	// ID becomes X-Call-Id.
 	ID       string
 	Function spec.ID
+	Caller   token.Caller
 	// Name is the function as the caller spelt it, if there is a caller.
 	Name string
 	// Path is the sub-path and query. It is empty, or starts with / or ?.
@@ -69,9 +71,10 @@ func (q *Queue) Submit(s Submission, read func(limit int) ([]byte, error)) error
 	return q.put(ctx, call)
 }
 
-// SubmitOnce returns once the call is on disk. It does nothing if any provider has
+// SubmitOnce is for the provider's own calls, and returns once one is on disk. It does nothing if any provider has
 // submitted that ID in the last ten minutes, or a call with that ID is still kept.
 func (q *Queue) SubmitOnce(ctx context.Context, s Submission) error {
+	s.Caller = trusted("", s.Function)
 	call, err := q.admit(s)
 	if err != nil {
 		return err
@@ -104,11 +107,12 @@ func (q *Queue) admit(s Submission) (*storage.Call, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storage.Timeout)
 	defer cancel()
-	if _, err := q.config.Find(ctx, s.Function); err != nil {
+	caller, err := q.callerAt(ctx, s.Function, s.Caller)
+	if err != nil {
 		return nil, err
 	}
 	call := &storage.Call{
-		Stage: storage.Deliver, Function: s.Function, ID: s.ID, Name: cmp.Or(s.Name, s.Function.String()), Submitted: time.Now().UTC(),
+		Stage: storage.Deliver, Function: s.Function, ID: s.ID, Caller: caller, Name: cmp.Or(s.Name, s.Function.String()), Submitted: time.Now().UTC(),
 		CallbackURL: headerValue(s.Header, headerCallbackURL), Path: s.Path, Request: storage.Content{Header: s.Header},
 	}
 	if headerValue(s.Header, headerCallID) == "" {
@@ -124,11 +128,9 @@ func (q *Queue) admit(s Submission) (*storage.Call, error) {
 		}
 	}
 	if call.CallbackURL != "" {
-		if _, err := q.config.CallbackAllow.Parse(call.CallbackURL); err != nil {
-			return nil, orchestrators.Invalid("%s: %w", headerCallbackURL, err)
-		}
+		call.CallbackCaller, err = q.callbackCaller(ctx, call.CallbackURL, s.Caller)
 	}
-	return call, nil
+	return call, err
 }
 
 func (q *Queue) maxBody() int { return min(q.config.MaxBody, q.store.MaxBody()) }

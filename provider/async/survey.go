@@ -3,6 +3,7 @@ package async
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/async/storage"
@@ -66,14 +67,17 @@ func (q *Queue) Due(function spec.ID) (count int, since time.Time) {
 	return survey.due[function], survey.heads[storage.Lane{Function: function, Stage: storage.Deliver}].submitted
 }
 
-// State returns that of the whole queue, from memory.
-func (q *Queue) State() report.Queue {
+// State returns that of the whole queue, from memory. If namespaces are named, only their calls are counted.
+func (q *Queue) State(namespaces ...string) report.Queue {
 	survey := q.lastSurvey()
 	state := report.Queue{Bytes: survey.Bytes, MaxBytes: q.config.Storage.MaxBytes, Replicas: survey.Replicas}
 	if problem := q.Problem(); problem != nil {
 		state.Problem = problem.Error()
 	}
-	for _, b := range survey.functions {
+	for function, b := range survey.functions {
+		if len(namespaces) > 0 && !slices.ContainsFunc(namespaces, func(namespace string) bool { return matches(spec.ID{Namespace: namespace}, function) }) {
+			continue
+		}
 		state.Backlog = report.Backlog{
 			Waiting: state.Waiting + b.Waiting, Running: state.Running + b.Running, Callbacks: state.Callbacks + b.Callbacks,
 			Failed: state.Failed + b.Failed, Oldest: earlier(state.Oldest, b.Oldest),
@@ -168,7 +172,7 @@ func (q *Queue) takeSurvey(ctx context.Context) error {
 			delete(q.added.calls, function)
 		}
 	}
-	maps.DeleteFunc(q.cancelled, func(_ string, at time.Time) bool { return time.Since(at) > time.Minute })
+	maps.DeleteFunc(q.cancelled, func(_ CallName, at time.Time) bool { return time.Since(at) > time.Minute })
 	return nil
 }
 

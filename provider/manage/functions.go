@@ -10,6 +10,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 // rolloutReserve is the room that an accepted record leaves for its rollout's own state.
@@ -30,7 +31,7 @@ func (m *Manager) Deploy(ctx context.Context, id spec.ID, s *spec.Spec) error {
 			next.Workloads = current.Workloads
 		}
 		next.SetReplicas(s.Scaling.Min, now)
-		return accept(next, revision)
+		return m.accept(next, revision)
 	})
 }
 
@@ -52,7 +53,7 @@ func (m *Manager) Update(ctx context.Context, id spec.ID, s *spec.Spec) error {
 		if revision.SameCode(current.Newest()) && current.Failure() == "" && lostLogin == nil {
 			return current, nil
 		}
-		return accept(current.Clone(), revision)
+		return m.accept(current.Clone(), revision)
 	})
 }
 
@@ -69,7 +70,7 @@ func (m *Manager) Undo(ctx context.Context, id spec.ID, to int) (restored int, e
 			if err := cmp.Or(m.lostLogin(current, &revision), m.validate(ctx, id, &revision)); err != nil {
 				return nil, err
 			}
-			return accept(current.Clone(), revision)
+			return m.accept(current.Clone(), revision)
 		})
 	})
 	return restored, err
@@ -135,7 +136,11 @@ func (m *Manager) change(ctx context.Context, id spec.ID, edit edit) error {
 	return m.config.Store.Functions.Update(ctx, record.Handle(id), edit)
 }
 
-func accept(f *record.Function, revision record.Revision) (*record.Function, error) {
+func (m *Manager) accept(f *record.Function, revision record.Revision) (*record.Function, error) {
+	// A provider that reads only older formats would let anyone call a private function. An author can be done without.
+	if revision.Spec.Private || m.config.Store.Functions.Writable(record.Handle(f.ID)) >= 3 {
+		revision.Author = cmp.Or(m.author, token.Administrator.Name)
+	}
 	f.Accept(revision, time.Now().UTC())
 	return f, f.Fit(orchestrators.MaxRecordBytes - rolloutReserve)
 }

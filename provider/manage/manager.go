@@ -49,7 +49,9 @@ type Config struct {
 
 // Manager reads and changes the installation for the API.
 type Manager struct {
-	config    Config
+	config Config
+	// author is the name of whoever makes the writes: see As.
+	author    string
 	missSlots *semaphore.Weighted
 	// references is a lock with a context: shared by a write that refers to a secret or namespace, exclusive to one that deletes it.
 	references *semaphore.Weighted
@@ -58,6 +60,13 @@ type Manager struct {
 // New starts nothing.
 func New(config Config) *Manager {
 	return &Manager{config: config, missSlots: semaphore.NewWeighted(parallelMisses), references: semaphore.NewWeighted(exclusive)}
+}
+
+// As returns the same manager, for the writes of one caller.
+func (m *Manager) As(author string) *Manager {
+	signed := *m
+	signed.author = author
+	return &signed
 }
 
 // addReferences makes a write that relies on a namespace and secrets staying.

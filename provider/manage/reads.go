@@ -67,14 +67,20 @@ func (m *Manager) IDs() (ids []spec.ID) {
 func (m *Manager) Async(ctx context.Context, id spec.ID) (spec.Async, error) {
 	if f := m.config.Tracker.Function(record.Owner(id)); f != nil {
 		if current := f.Snapshot().Record; current.Live() {
-			return current.InForce().Spec.Async(), nil
+			return asyncSettings(current), nil
 		}
 	}
 	f, err := m.find(ctx, id)
 	if err != nil {
 		return spec.Async{}, err
 	}
-	return f.record.InForce().Spec.Async(), nil
+	return asyncSettings(f.record), nil
+}
+
+func asyncSettings(f *record.Function) spec.Async {
+	settings := f.InForce().Spec.Async()
+	settings.Private = f.Private()
+	return settings
 }
 
 // Replicas describes each replica of a function.
@@ -95,7 +101,7 @@ func (m *Manager) History(ctx context.Context, id spec.ID) ([]report.Revision, e
 	var history []report.Revision
 	for _, r := range f.record.Revisions {
 		history = append(history, report.Revision{
-			Number: r.Number, CreatedAt: r.CreatedAt, Spec: r.Spec, Image: r.Image, UndoOf: r.UndoOf, Failure: r.Failure,
+			Number: r.Number, CreatedAt: r.CreatedAt, Author: r.Author, Spec: r.Spec, Image: r.Image, UndoOf: r.UndoOf, Failure: r.Failure,
 			Served: r.Proven, LastOutput: f.record.OutputOf(r.Number),
 		})
 	}

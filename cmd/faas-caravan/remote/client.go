@@ -16,6 +16,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 )
 
@@ -147,7 +148,12 @@ func (c *client) refused(response *http.Response) error {
 	// The status alone still says enough if the body cannot be read.
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
 	text, gateway := printable(strings.TrimSpace(string(body))), c.gateway.Redacted()
+	_, withToken := token.In([]byte(c.authorization))
 	switch status := response.StatusCode; {
+	case status == http.StatusUnauthorized && withToken && text == token.WrongToken.Text:
+		return errors.New(text)
+	case status == http.StatusUnauthorized && withToken:
+		return fmt.Errorf("%s refuses the token: the OpenFaaS gateway takes only the password", gateway)
 	case status == http.StatusUnauthorized:
 		return fmt.Errorf("%s needs a valid login: run `faas-cli login --gateway %[1]s`", gateway)
 	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:

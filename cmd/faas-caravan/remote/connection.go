@@ -27,6 +27,7 @@ type Connection struct {
 	Gateway     string `short:"g" placeholder:"URL" help:"The gateway, or a standalone provider. Default: the stack file's, else $$OPENFAAS_URL, else http://127.0.0.1:8080."`
 	Namespace   string `short:"n" placeholder:"NAME" help:"The namespace. Default: the function's in the stack file, else openfaas-fn."`
 	Stack       string `name:"yaml" short:"f" placeholder:"FILE" help:"The stack file. Default: stack.yaml or stack.yml, if there is one."`
+	Token       string `short:"k" placeholder:"TOKEN" help:"A token, in place of the login that faas-cli saved."`
 	TLSNoVerify bool   `name:"tls-no-verify" help:"Accept any certificate from the gateway."`
 }
 
@@ -63,6 +64,9 @@ func (c Connection) connect(name string) (*client, spec.ID, error) {
 	authorization, err := findLogin(gateway.String())
 	if err != nil {
 		return nil, id, err
+	}
+	if c.Token != "" {
+		authorization = "Bearer " + strings.TrimSpace(c.Token)
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{InsecureSkipVerify: c.TLSNoVerify}}
 	return &client{gateway: gateway, authorization: authorization, http: &http.Client{

@@ -143,6 +143,9 @@ func historyTable(f api.FunctionStatus) (t table) {
 		if r.UndoOf != 0 {
 			notes = append([]string{fmt.Sprintf("undo to revision %d", r.UndoOf)}, notes...)
 		}
+		if r.Author != "" {
+			notes = append(notes, "by "+r.Author)
+		}
 		switch {
 		case r.Revision == f.Rollout.ServingRevision:
 			state = "serving"

@@ -54,6 +54,10 @@ type Call struct {
 	Submitted time.Time `json:"submitted"`
 	Step      int       `json:"step,omitempty"`
 	Due       time.Time `json:"due,omitzero"`
+	// Caller is the name of the submitter's token if that is for the function's namespace, and
+	// CallbackCaller if it is for that of the function that is called back.
+	Caller         string `json:"caller,omitempty"`
+	CallbackCaller string `json:"callbackCaller,omitempty"`
 	// Chain counts the callbacks that led to this call.
 	Chain int `json:"chain,omitempty"`
 

@@ -16,7 +16,7 @@ type Stored struct {
 	Sequence uint64
 }
 
-// Latest returns the last step of the latest call with that ID. A function that is zero means any.
+// Latest returns the last step of the latest call with that ID. The parts of function that are empty mean any.
 func (s *Store) Latest(ctx context.Context, function spec.ID, id string) (latest *Stored, err error) {
 	// Calls move in this order, so none is missed.
 	for _, st := range []*stream{s.work, s.results, s.failures} {
@@ -32,13 +32,13 @@ func (s *Store) Latest(ctx context.Context, function spec.ID, id string) (latest
 }
 
 // LastUnfinished returns the last message with that ID in any lane, which may be finished and not yet trimmed.
-func (s *Store) LastUnfinished(ctx context.Context, id string) (*Stored, error) {
-	return s.last(ctx, s.work, spec.ID{}, id)
+func (s *Store) LastUnfinished(ctx context.Context, function spec.ID, id string) (*Stored, error) {
+	return s.last(ctx, s.work, function, id)
 }
 
 // LastFailed returns the last failed call with that ID.
-func (s *Store) LastFailed(ctx context.Context, id string) (*Stored, error) {
-	return s.last(ctx, s.failures, spec.ID{}, id)
+func (s *Store) LastFailed(ctx context.Context, function spec.ID, id string) (*Stored, error) {
+	return s.last(ctx, s.failures, function, id)
 }
 
 func (s *Store) last(ctx context.Context, st *stream, function spec.ID, id string) (*Stored, error) {

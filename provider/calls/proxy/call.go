@@ -38,6 +38,8 @@ type call struct {
 	local   *localCaller // set if the provider itself is the caller
 	id      spec.ID
 	subPath []byte // with the query
+	// callerName is that of a token for the function's namespace.
+	callerName string
 
 	// The request's header is not read once an upload runs, since trailers are added to it.
 	headOnly, http11, webSocket bool
@@ -92,6 +94,7 @@ func (c *call) run() error {
 	if c.ctx.IsConnect() {
 		return errConnect
 	}
+	c.identify()
 	held, err := c.enter()
 	if errors.Is(err, errUnknown) {
 		if err = c.find(); err == nil {
@@ -122,7 +125,7 @@ func (c *call) enter() (held bool, err error) {
 	if pool == nil {
 		return false, errUnknown
 	}
-	if held, err = pool.arrive(&c.ticket); !errors.Is(err, errUnknown) {
+	if held, err = pool.arrive(&c.ticket); err == nil || !errors.Is(err, errUnknown) && !errors.Is(err, c.notAdmitted) {
 		c.pool = pool
 	}
 	return held, err

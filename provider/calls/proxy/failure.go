@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 // statusCallerLeft is nginx's code for a call whose caller did not wait.
@@ -44,6 +46,10 @@ func (c *call) fail(err error) {
 	// Only a failure's text is fit for callers. The log gets that of any error.
 	answer := &failure{http.StatusBadGateway, "the call failed in the provider: see its log"}
 	errors.As(err, &answer)
+	refusal, refused := errors.AsType[*token.Refusal](err)
+	if refused {
+		answer = &failure{refusal.Status, refusal.Text}
+	}
 	c.status, c.neutral = answer.status, answer.status == http.StatusServiceUnavailable
 	text := answer.text
 	if c.id.Name != "" {
@@ -58,6 +64,9 @@ func (c *call) fail(err error) {
 	header.Set("X-OpenFaaS-Internal", "proxy")
 	if c.status == http.StatusServiceUnavailable {
 		header.Set(fasthttp.HeaderRetryAfter, "1")
+	}
+	if refused {
+		refusal.Explain(header.Set)
 	}
 	if c.status == statusCallerLeft {
 		header.SetConnectionClose()

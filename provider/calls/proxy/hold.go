@@ -21,6 +21,8 @@ type ticket struct {
 	pinned  bool    // the caller asks for the newest revision
 	patient bool    // it is held behind all others, with no limit
 	lot     float64 // below a trial's chance, it goes to the new revision
+	// notAdmitted is why a private function would refuse it.
+	notAdmitted error
 
 	place *list.Element // set while held
 	woken chan struct{} // closed when the hold ends
@@ -42,12 +44,16 @@ type ticket struct {
 }
 
 // arrive counts a call and gives it a replica, or holds it, after which it
-// must wait. Every call that gets no errUnknown must depart.
+// must wait. Every call that gets neither errUnknown nor notAdmitted must depart.
 func (p *Pool) arrive(t *ticket) (held bool, err error) {
 	p.mu.Lock()
 	if p.route.Deleted {
 		p.mu.Unlock()
 		return false, errUnknown
+	}
+	if p.route.Private && t.notAdmitted != nil {
+		p.mu.Unlock()
+		return false, t.notAdmitted
 	}
 	t.arrived = time.Now()
 	p.accrue(t.arrived)

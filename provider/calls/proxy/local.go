@@ -25,6 +25,8 @@ var ErrNotRun = errors.New("no replica took the call")
 // limit, behind every other call, and does not count toward Config.HoldLimit.
 type Local struct {
 	Function spec.ID
+	// Caller is the token's name that the function is told, if any. A private function takes every local call.
+	Caller string
 	// Path is empty, or starts with / or ?. Header holds lines that each end in CRLF.
 	Path, Header string
 	Body         []byte

@@ -46,6 +46,8 @@ type Route struct {
 	Trial *Trial
 	// Cause says why there is no replica, to a caller who waited in vain.
 	Cause string
+	// Private turns away the calls that have no token for the namespace, before they are counted.
+	Private bool
 	// Deleted answers held calls with 404 and sends new ones to Config.Find.
 	// Calls in flight go on.
 	Deleted bool

@@ -18,6 +18,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 // Config holds the limits of all calls. A limit of zero means its default.
@@ -36,6 +37,8 @@ type Config struct {
 	// Find is asked about a name that has no open pool. After nil the name is
 	// looked up again; orchestrators.ErrNotFound is a 404 and any other error a 503.
 	Find func(ctx context.Context, id spec.ID) error
+	// Identify returns who has sent a call. Without it nobody has a token.
+	Identify func(*fasthttp.RequestCtx) token.Caller
 }
 
 // Proxy serves /function/. It is also a prometheus.Collector.

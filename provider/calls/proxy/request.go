@@ -102,7 +102,7 @@ func (c *call) appendHeaders(out []byte) []byte {
 	var hasFor, hasHost bool
 	// Only this view of the headers keeps cookies and repeated names as they were sent.
 	for name, value := range header.AllInOrder() {
-		if hopByHop(name, connection) {
+		if hopByHop(name, connection) || withheld(name, value) {
 			continue
 		}
 		switch string(name) {
@@ -120,6 +120,9 @@ func (c *call) appendHeaders(out []byte) []byte {
 	}
 	out = appendHeader(out, headerCallID, c.callID)
 	out = appendHeader(out, headerStartTime, c.startTime)
+	if c.callerName != "" {
+		out = appendHeader(out, headerCaller, c.callerName)
+	}
 	if !hasFor {
 		ip, _ := netip.AddrFromSlice(c.ctx.RemoteIP())
 		out = append(ip.Unmap().AppendTo(append(out, headerForwardedFor+": "...)), "\r\n"...)

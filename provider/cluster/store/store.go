@@ -25,6 +25,7 @@ type Store struct {
 	Secrets    *Table[record.Secret]
 	Namespaces *Table[record.Namespace]
 	Providers  *Table[record.Providers]
+	Tokens     *Table[record.Token]
 
 	// self is this provider among the members.
 	self       string
@@ -48,6 +49,7 @@ func New(records orchestrators.Records, self string, logger hclog.Logger) *Store
 	s.Secrets = newTable[record.Secret](s, "secret", logger)
 	s.Namespaces = newTable[record.Namespace](s, "space", logger)
 	s.Providers = newTable[record.Providers](s, "provider", logger)
+	s.Tokens = newTable[record.Token](s, "token", logger)
 	return s
 }
 

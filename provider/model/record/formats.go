@@ -13,10 +13,11 @@ type Formats struct {
 	Secret    int `json:"secret,omitempty"`
 	Namespace int `json:"namespace,omitempty"`
 	Providers int `json:"providers,omitempty"`
+	Token     int `json:"token,omitempty"`
 }
 
 // Readable is the newest formats that this release reads.
-var Readable = Formats{Function: 3, Secret: 1, Namespace: 1, Providers: 1}
+var Readable = Formats{Function: 3, Secret: 1, Namespace: 1, Providers: 1, Token: 1}
 
 // FormatIn returns the format of T's kind.
 func FormatIn[T Value](formats Formats) int {
@@ -30,6 +31,8 @@ func FormatIn[T Value](formats Formats) int {
 		format = formats.Namespace
 	case *Providers:
 		format = formats.Providers
+	case *Token:
+		format = formats.Token
 	}
 	return cmp.Or(format, 1)
 }

@@ -39,6 +39,7 @@ func TestRecordsOfEveryFormatOpenWhole(t *testing.T) {
 	checkKind[Secret](t, "secret")
 	checkKind[Namespace](t, "namespace")
 	checkKind[Providers](t, "providers", "members.reads")
+	checkKind[Token](t, "token")
 }
 
 // checkKind also fails for a field that an older release would drop: one that is

@@ -136,6 +136,14 @@ func (f *Function) CurrentRevisions() []*Revision {
 	return current
 }
 
+// Private reports whether a live function's callers need a token. They do from a deploy that asks for it,
+// even one that fails, until a revision that does not has replaced the last that does.
+func (f *Function) Private() bool {
+	return f.Newest().Spec.Private || slices.ContainsFunc(f.Workloads, func(w Workload) bool {
+		return (w.ID == f.Serving || w.ID == f.Target) && f.Revision(w.Revision).Spec.Private
+	})
+}
+
 // UsesSecret reports whether one of the current revisions mounts the secret.
 func (f *Function) UsesSecret(name string) bool {
 	return slices.ContainsFunc(f.CurrentRevisions(), func(r *Revision) bool { return slices.Contains(r.Spec.Secrets, name) })

@@ -108,6 +108,7 @@ type Replica struct {
 type Revision struct {
 	Number    int
 	CreatedAt time.Time
+	Author    string
 	Spec      *spec.Spec
 	Image     spec.Image
 	// UndoOf is the revision that this one returned to, if any.

@@ -25,6 +25,8 @@ type Async struct {
 	Retry       Retry
 	// Ignored names a retry setting that has no effect, and says why.
 	Ignored string
+	// Private says that a submission needs a token. That depends on more than one revision, so Spec.Async leaves it unset.
+	Private bool
 }
 
 // Retry says when a delivery is tried again.

@@ -14,7 +14,7 @@ var notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
 
 // ParseID validates a function's name. An empty namespace is DefaultNamespace.
 func ParseID(name, namespace string) (ID, error) {
-	name, err := parseDNSLabel("function name", name)
+	name, err := ParseName("function name", name)
 	if err != nil {
 		return ID{}, err
 	}
@@ -45,7 +45,7 @@ func ParseSecretID(name, namespace string) (ID, error) {
 
 // ParseNamespace validates a namespace's name. An empty one is DefaultNamespace.
 func ParseNamespace(name string) (string, error) {
-	return parseDNSLabel("namespace", cmp.Or(strings.TrimSpace(name), DefaultNamespace))
+	return ParseName("namespace", cmp.Or(strings.TrimSpace(name), DefaultNamespace))
 }
 
 func inNamespace(name, namespace string) (ID, error) {
@@ -56,9 +56,9 @@ func inNamespace(name, namespace string) (ID, error) {
 	return ID{Name: name, Namespace: namespace}, nil
 }
 
-// parseDNSLabel refuses capitals rather than folding them: the name is part of
+// ParseName validates a DNS label. It refuses capitals rather than folding them: the name is part of
 // the function's URL, where case counts.
-func parseDNSLabel(what, name string) (string, error) {
+func ParseName(what, name string) (string, error) {
 	name = strings.TrimSpace(name)
 	switch {
 	case name == "":

@@ -118,7 +118,7 @@ func checkEnv(sent Sent) error {
 	if port := sent.Env["port"]; port != "" && parsePort(port) == 0 {
 		return orchestrators.Invalid("envVars.port is where the function listens, and %.80q is not a port: give a number from 1 to 65535", port)
 	}
-	return nil
+	return checkJWTAuth(sent.Env)
 }
 
 func checkLabels(id ID, sent Sent) error {

@@ -88,6 +88,7 @@ func (s *settings) readAll(spec *Spec) error {
 	spec.Scaling = readScaling(s)
 	spec.Rollout = readRollout(s)
 	spec.AsyncGiven = readAsync(s)
+	spec.Private = readPrivate(s)
 	readOverlap(s)
 	// A misspelt key comes first, since it may be what made the others disagree.
 	return cmp.Or(s.misspelt(), s.err)

@@ -46,6 +46,8 @@ type Spec struct {
 	Rollout     Rollout                    `json:"rollout"`
 	// AsyncGiven is nil where Async has only defaults. It is read from Sent, not stored.
 	AsyncGiven *Async `json:"-"`
+	// Private says that callers need a token. It is read from Sent too.
+	Private bool `json:"-"`
 }
 
 // Sent is the user's own text, which status echoes byte for byte.
@@ -135,7 +137,7 @@ func (s *Spec) UnmarshalJSON(text []byte) error {
 	if s.Scaling.Min == s.Scaling.Max {
 		s.Scaling.ManualMax = readScaling(given).ManualMax
 	}
-	s.AsyncGiven = readAsync(given)
+	s.AsyncGiven, s.Private = readAsync(given), readPrivate(given)
 	return nil
 }
 

@@ -21,12 +21,13 @@ var (
 		"min": "m", "mins": "m", "minute": "m", "minutes": "m",
 		"hr": "h", "hrs": "h", "hour": "h", "hours": "h",
 	}
+	durationDays = map[string]float64{"d": 1, "day": 1, "days": 1, "w": 7, "week": 7, "weeks": 7}
 )
 
 // fold removes the differences of case and surrounding space.
 func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
-// ParseDuration reads "90s", "1h 30m" or "15 min". A bare number is seconds.
+// ParseDuration reads "90s", "1h 30m", "15 min" or "7d". A bare number is seconds.
 func ParseDuration(text string) (time.Duration, error) {
 	folded := fold(text)
 	if bareNumber.MatchString(folded) {
@@ -34,6 +35,10 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	folded = durationTerm.ReplaceAllStringFunc(folded, func(term string) string {
 		parts := durationTerm.FindStringSubmatch(term)
+		if days, ok := durationDays[parts[2]]; ok {
+			count, _ := strconv.ParseFloat(parts[1], 64)
+			return strconv.FormatFloat(count*days*24, 'f', -1, 64) + "h"
+		}
 		if unit, ok := durationWords[parts[2]]; ok {
 			return parts[1] + unit
 		}

@@ -129,6 +129,7 @@ func (f *Function) route() proxy.Route {
 	if route.Deleted {
 		return route
 	}
+	route.Private = f.view.Record.Private()
 	if rules, onTrial := rollout.TrialRules(f.view.Record, f.view.Observed); onTrial {
 		route.Trial = &proxy.Trial{New: f.view.Record.Target, Stage: f.view.Record.Rollout.Trial.Stage, Old: f.view.Record.Serving, Rules: rules}
 	}

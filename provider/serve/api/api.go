@@ -3,16 +3,17 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/openfaas/faas-provider/auth"
 	"github.com/openfaas/faas-provider/types"
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/serve/access"
 )
 
 // Control reads and changes the installation. Its errors are of the kinds in
@@ -23,8 +24,8 @@ type Control interface {
 	Namespaces
 }
 
-// Functions is the part of Control that concerns functions.
-type Functions interface {
+// Writes changes functions, in one author's name.
+type Writes interface {
 	Deploy(ctx context.Context, id spec.ID, s *spec.Spec) error
 	// Update returns ErrNotFound only if the function is absent: clients then deploy it.
 	Update(ctx context.Context, id spec.ID, s *spec.Spec) error
@@ -35,6 +36,10 @@ type Functions interface {
 	Abort(ctx context.Context, id spec.ID) (revision int, err error)
 	Scale(ctx context.Context, id spec.ID, replicas int) error
 	Delete(ctx context.Context, id spec.ID) error
+}
+
+// Functions is the part of Control that reads functions.
+type Functions interface {
 	Status(ctx context.Context, id spec.ID) (report.Function, error)
 	List(namespace string) ([]report.Function, error)
 	Replicas(ctx context.Context, id spec.ID) ([]report.Replica, error)
@@ -64,8 +69,10 @@ type Config struct {
 	Control Control
 	Queue   Queue
 	Logs    *logs.Logs
-	// Credentials guard all of /system/. Nil leaves it open.
-	Credentials *auth.BasicAuthCredentials
+	// WritesBy returns the writes of the caller with that name.
+	WritesBy func(author string) Writes
+	Tokens   Tokens
+	Guard    *access.Guard
 	// Standalone gives /system/info the gateway's shape.
 	Standalone                    bool
 	Orchestrator, Release, Commit string
@@ -77,13 +84,12 @@ type Config struct {
 // API answers management requests.
 type API struct {
 	config Config
-	guard  guard
 	routes map[string][]route
 }
 
 // New returns the API.
 func New(config Config) *API {
-	a := &API{config: config, guard: newGuard(config.Credentials)}
+	a := &API{config: config}
 	a.routes = a.routeTable()
 	return a
 }
@@ -94,10 +100,20 @@ func (a *API) Serve(c *fasthttp.RequestCtx) {
 	if err := a.dispatch(r); err != nil {
 		a.refuse(r, err)
 	}
+	a.logWrite(r)
 	// What is left of a streamed body would be read as the next request.
 	if length := c.Request.Header.ContentLength(); !r.bodyRead && (length > 0 || length == chunked) {
 		c.SetConnectionClose()
 	}
+}
+
+// logWrite leaves out the body and the answer, which may hold values.
+func (a *API) logWrite(r *request) {
+	if r.route.handle == nil || r.IsGet() {
+		return
+	}
+	a.config.Logger.Info("write", "author", r.caller.Name, "method", r.route.method, "path", fmt.Sprintf("%.200s", r.Path()),
+		"of", r.subject, "status", r.Response.StatusCode(), "from", r.RemoteIP().String())
 }
 
 func (a *API) health(r *request) error {

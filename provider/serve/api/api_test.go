@@ -3,7 +3,6 @@ package api
 import (
 	"bufio"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -132,30 +131,6 @@ func TestEachKindOfErrorHasItsStatus(t *testing.T) {
 	}
 }
 
-func TestEveryRouteUnderSystemNeedsTheLogin(t *testing.T) {
-	s := serve(t)
-	basic := func(login string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)) }
-	for key, routes := range newAPI(&control{}).routes {
-		for _, route := range routes {
-			for _, header := range []string{"", "Basic", basic(user + ":"), basic("root:" + password), "Bearer" + basic(user + ":" + password)[5:]} {
-				request := s.request(route.method + " /system/" + strings.Replace(key, "/", "/a", 1))
-				request.Header.Set("Authorization", header)
-				if got := s.send(request); !answers(got, "401 faas-cli login") {
-					t.Errorf("%s %s with %q answered %s", route.method, key, header, got)
-				}
-			}
-		}
-	}
-
-	open := serve(t, func(c *Config) { c.Credentials = nil })
-	for _, request := range []*http.Request{s.request("GET /healthz"), s.request("HEAD /healthz"), open.request("GET /system/functions")} {
-		request.Header.Del("Authorization")
-		if got := s.send(request); !answers(got, "200") {
-			t.Errorf("%s answered %s", request.URL, got)
-		}
-	}
-}
-
 func TestHealthGivesTheReason(t *testing.T) {
 	s := serve(t, func(c *Config) { c.Ready = func() error { return errors.New("no leader") } })
 	if got := s.do("GET /healthz"); !answers(got, "503 no leader") {
@@ -230,7 +205,7 @@ func FuzzWrites(f *testing.F) {
 	f.Fuzz(func(t *testing.T, target uint8, body string) {
 		var c fasthttp.RequestCtx
 		fake := &control{}
-		inMemory(newAPI(fake, func(c *Config) { c.Credentials = nil }), &c, http.MethodPost, targets[int(target)%len(targets)], strings.NewReader(body))
+		inMemory(newAPI(fake, withoutLogin), &c, http.MethodPost, targets[int(target)%len(targets)], strings.NewReader(body))
 		status, called := c.Response.StatusCode(), fake.taken() != ""
 		if called != (status == http.StatusAccepted) || status >= http.StatusInternalServerError {
 			t.Fatalf("answered %d %s, and control was called: %v", status, c.Response.Body(), called)

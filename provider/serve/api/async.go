@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -13,18 +14,18 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/async"
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
-	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 const maxListedCalls = 1000
 
 // Queue holds the async calls.
 type Queue interface {
-	State() report.Queue
+	State(namespaces ...string) report.Queue
 	List(ctx context.Context, filter async.Filter) (calls []report.Call, more bool, err error)
-	Show(ctx context.Context, id string, content bool) (report.Call, error)
-	Retry(ctx context.Context, id string) error
-	Cancel(ctx context.Context, id string) error
+	Show(ctx context.Context, name async.CallName, content bool) (report.Call, error)
+	Retry(ctx context.Context, name async.CallName) error
+	Cancel(ctx context.Context, name async.CallName) error
 }
 
 // AsyncCalls, in place of a function's name, reads the queue. It travels that way, and
@@ -33,7 +34,7 @@ type Queue interface {
 //	GET /system/function/_async[?function=NAME][&namespace=NS][&state=STATE][&limit=N]  gives an AsyncList
 //	GET /system/function/_async?id=CALL-ID[&content=1]                                  gives a report.Call
 //
-// A list without function or namespace covers every namespace. Without a state it holds the calls that are
+// A list without function or namespace covers every namespace of the caller's. Without a state it holds the calls that are
 // unfinished or failed. The limit is 100 unless given, at most 1000; 0 asks only for the queue's state.
 const AsyncCalls = "_async"
 
@@ -62,13 +63,23 @@ func (a *API) readAsync(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	list := AsyncList{Queue: a.config.Queue.State(), Calls: []report.Call{}}
-	if list.Queue.Problem == "" && filter.Limit > 0 {
+	list := AsyncList{Queue: a.config.Queue.State(r.scope()...), Calls: []report.Call{}}
+	namespaces := r.scope()
+	if filter.Function.Namespace != "" {
+		namespaces = []string{filter.Function.Namespace}
+	}
+	if list.Queue.Problem != "" || filter.Limit == 0 {
+		namespaces = nil
+	}
+	for _, filter.Function.Namespace = range namespaces {
 		calls, more, err := a.config.Queue.List(ctx, filter)
 		if err != nil {
 			return err
 		}
-		list.Calls, list.More = append(list.Calls, calls...), more
+		if list.Calls, list.More = append(list.Calls, calls...), more; more {
+			break
+		}
+		filter.Limit -= len(calls)
 	}
 	return r.reply(fasthttp.StatusOK, &list)
 }
@@ -86,8 +97,8 @@ func (r *request) asyncFilter() (filter async.Filter, err error) {
 	}
 	if name := r.query("function"); name != "" {
 		filter.Function, err = r.functionID(name, "")
-	} else if namespace := r.query("namespace"); namespace != "" {
-		filter.Function.Namespace, err = spec.ParseNamespace(namespace)
+	} else if r.query("namespace") != "" {
+		filter.Function.Namespace, _, err = r.listedNamespace()
 	}
 	return filter, err
 }
@@ -97,7 +108,15 @@ func (a *API) showAsync(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	call, err := a.config.Queue.Show(ctx, r.query("id"), content)
+	// Headers and bodies may hold what variables do.
+	if content && !r.seesValues() {
+		return r.caller.CheckRole(token.Deploy)
+	}
+	var call report.Call
+	err = r.withCall(ctx, r.query("id"), func(ctx context.Context, name async.CallName) (err error) {
+		call, err = a.config.Queue.Show(ctx, name, content)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -115,12 +134,23 @@ func (a *API) changeAsync(ctx context.Context, r *request, d deployment) error {
 	case (change.Retry == "") == (change.Cancel == "") || !reflect.DeepEqual(d, deployment{Async: change}):
 		return orchestrators.Invalid("async: send it alone, with a call's ID as either retry or cancel")
 	case change.Retry != "":
-		return r.accept(a.config.Queue.Retry(ctx, change.Retry))
+		return r.accept(r.withCall(ctx, change.Retry, a.config.Queue.Retry))
 	default:
-		return r.accept(a.config.Queue.Cancel(ctx, change.Cancel))
+		return r.accept(r.withCall(ctx, change.Cancel, a.config.Queue.Cancel))
 	}
 }
 
 func (a *API) cancelAsync(ctx context.Context, r *request) error {
-	return r.accept(a.config.Queue.Cancel(ctx, r.name))
+	return r.accept(r.withCall(ctx, r.name, a.config.Queue.Cancel))
+}
+
+// withCall acts in the first of the caller's namespaces that has a call with that ID. To the caller, no other call exists.
+func (r *request) withCall(ctx context.Context, id string, act func(context.Context, async.CallName) error) (err error) {
+	r.subject = fmt.Sprintf("async call %.80q", id)
+	for _, namespace := range r.scope() {
+		if err = act(ctx, async.CallName{Namespace: namespace, ID: id}); statusOf(err) != fasthttp.StatusNotFound {
+			break
+		}
+	}
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 // statuses turns a kind of error into a status. The first match wins, so an outage is never a 404.
@@ -34,6 +35,9 @@ func statusOf(err error) int {
 	if r, ok := errors.AsType[refusal](err); ok {
 		return r.status
 	}
+	if r, ok := errors.AsType[*token.Refusal](err); ok {
+		return r.Status
+	}
 	for _, entry := range statuses {
 		if errors.Is(err, entry.kind) {
 			return entry.status
@@ -46,6 +50,9 @@ func (a *API) refuse(r *request, err error) {
 	status, text := statusOf(err), err.Error()
 	if text == context.DeadlineExceeded.Error() {
 		text = "the orchestrator did not answer in time: try again"
+	}
+	if refusal, ok := errors.AsType[*token.Refusal](err); ok {
+		refusal.Explain(r.Response.Header.Set)
 	}
 	switch status {
 	case fasthttp.StatusServiceUnavailable:

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/serve/access"
 )
 
 const user, password = "admin", "pass:word"
@@ -28,6 +30,7 @@ type control struct {
 	mu        sync.Mutex
 	calls     []string
 	err       error
+	revoked   atomic.Bool
 	functions []report.Function
 	// unfollowed gets a value when a read of logs that followed has ended.
 	unfollowed chan struct{}
@@ -157,7 +160,8 @@ func (c *control) ReadLogs(ctx context.Context, query orchestrators.LogQuery, em
 
 func newAPI(c *control, adjust ...func(*Config)) *API {
 	config := Config{
-		Control: c, Logs: logs.New(c, c, hclog.NewNullLogger()), Credentials: &auth.BasicAuthCredentials{User: user, Password: password},
+		Control: c, Logs: logs.New(c, c, hclog.NewNullLogger()), WritesBy: func(string) Writes { return c }, Tokens: c, Queue: queue{c},
+		Guard:        access.New(&auth.BasicAuthCredentials{User: user, Password: password}, c, hclog.NewNullLogger()),
 		Orchestrator: "swarm", Release: "1.2.3", Commit: "abc", Ready: func() error { return nil }, Logger: hclog.NewNullLogger(),
 	}
 	for _, change := range adjust {

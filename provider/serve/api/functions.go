@@ -45,10 +45,10 @@ func (a *API) deployFunction(ctx context.Context, r *request) error {
 		return orchestrators.Invalid("%s: send it with PUT", names[0])
 	}
 	id, s, err := spec.Parse(d.FunctionDeployment)
-	if err != nil {
+	if id, err = r.permit(id, err); err != nil {
 		return err
 	}
-	err = a.config.Control.Deploy(ctx, id, s)
+	err = a.config.WritesBy(r.caller.Name).Deploy(ctx, id, s)
 	if statusOf(err) == fasthttp.StatusNotFound {
 		// What is missing is something that the request names, not the route.
 		return orchestrators.Invalid("%w", err)
@@ -68,10 +68,10 @@ func (a *API) updateFunction(ctx context.Context, r *request) error {
 		return a.changeRollout(ctx, r, d)
 	}
 	id, s, err := spec.Parse(d.FunctionDeployment)
-	if err != nil {
+	if id, err = r.permit(id, err); err != nil {
 		return err
 	}
-	return r.accept(a.config.Control.Update(ctx, id, s))
+	return r.accept(a.config.WritesBy(r.caller.Name).Update(ctx, id, s))
 }
 
 func (a *API) deleteFunction(ctx context.Context, r *request) error {
@@ -83,7 +83,7 @@ func (a *API) deleteFunction(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.accept(a.config.Control.Delete(ctx, id))
+	return r.accept(a.config.WritesBy(r.caller.Name).Delete(ctx, id))
 }
 
 func (a *API) scaleFunction(ctx context.Context, r *request) error {
@@ -108,7 +108,7 @@ func (a *API) scaleFunction(ctx context.Context, r *request) error {
 			return err
 		}
 	}
-	return r.accept(a.config.Control.Scale(ctx, id, *body.Replicas))
+	return r.accept(a.config.WritesBy(r.caller.Name).Scale(ctx, id, *body.Replicas))
 }
 
 // functionID names a function that exists, so NAME.NAMESPACE can mean nothing else.
@@ -117,5 +117,5 @@ func (r *request) functionID(name, namespaceInBody string) (spec.ID, error) {
 	if err != nil {
 		return spec.ID{}, err
 	}
-	return spec.ParseQualifiedID(name, namespace)
+	return r.permit(spec.ParseQualifiedID(name, namespace))
 }

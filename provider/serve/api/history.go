@@ -16,6 +16,7 @@ import (
 type Revision struct {
 	Revision    int       `json:"revision"`
 	CreatedAt   time.Time `json:"createdAt"`
+	Author      string    `json:"author,omitempty"`
 	Image       string    `json:"image"`
 	PinnedImage string    `json:"pinnedImage,omitempty"`
 	UndoOf      int       `json:"undoOf,omitempty"`
@@ -28,34 +29,40 @@ type Revision struct {
 	Changes []string `json:"changes,omitempty"`
 }
 
-func newHistory(revisions []report.Revision) []Revision {
+func newHistory(revisions []report.Revision, withValues bool) []Revision {
 	history := make([]Revision, len(revisions))
 	for i, r := range revisions {
 		history[i] = Revision{
-			Revision: r.Number, CreatedAt: r.CreatedAt, Image: r.Spec.Image, UndoOf: r.UndoOf, Failure: r.Failure,
+			Revision: r.Number, CreatedAt: r.CreatedAt, Author: r.Author, Image: r.Spec.Image, UndoOf: r.UndoOf, Failure: r.Failure,
 			Served: r.Served, LastOutput: string(r.LastOutput),
 		}
 		if r.Image.Pinned {
 			history[i].PinnedImage = r.Image.Reference
 		}
 		if i > 0 {
-			history[i].Changes = changesBetween(revisions[i-1], r)
+			history[i].Changes = changesBetween(revisions[i-1], r, withValues)
 		}
 	}
 	return history
 }
 
-func changesBetween(before, after report.Revision) []string {
+func changesBetween(before, after report.Revision, withValues bool) []string {
 	was, is := before.Spec.Sent, after.Spec.Sent
 	var c changes
 	c.text("image", was.Image, is.Image)
 	if was.Image == is.Image {
 		c.text("image digest", shortDigest(before.Image), shortDigest(after.Image))
 	}
-	c.text("envProcess", was.EnvProcess, is.EnvProcess)
-	c.pairs("env", was.Env, is.Env)
-	c.pairs("label", was.Labels, is.Labels)
-	c.pairs("annotation", was.Annotations, is.Annotations)
+	variable := shown
+	if !withValues {
+		variable = hidden
+	}
+	if was.EnvProcess != is.EnvProcess {
+		c = append(c, "envProcess: "+variable(was.EnvProcess, was.EnvProcess != "")+" -> "+variable(is.EnvProcess, is.EnvProcess != ""))
+	}
+	c.pairs("env", was.Env, is.Env, variable)
+	c.pairs("label", was.Labels, is.Labels, shown)
+	c.pairs("annotation", was.Annotations, is.Annotations, shown)
 	c.text("secrets", strings.Join(was.Secrets, ", "), strings.Join(is.Secrets, ", "))
 	c.text("constraints", strings.Join(was.Constraints, ", "), strings.Join(is.Constraints, ", "))
 	c.text("limits.memory", was.Limits.Memory, is.Limits.Memory)
@@ -85,17 +92,19 @@ func (c *changes) text(field, was, is string) {
 	}
 }
 
-func (c *changes) pairs(kind string, was, is map[string]string) {
+func (c *changes) pairs(kind string, was, is map[string]string, show func(value string, present bool) string) {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
 		old, had := was[key]
 		value, has := is[key]
 		if had != has || old != value {
-			*c = append(*c, kind+" "+key+": "+shown(old, had)+" -> "+shown(value, has))
+			*c = append(*c, kind+" "+key+": "+show(old, had)+" -> "+show(value, has))
 		}
 	}
 }
+
+func hidden(_ string, present bool) string { return shown(hiddenValue, present) }
 
 // shown quotes only a value that could be misread, and shortens a long one.
 func shown(value string, present bool) string {

@@ -14,6 +14,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 // slowCallerTimeout ends a stream whose caller has stopped reading. It replaces
@@ -29,13 +30,13 @@ func (a *API) readLogs(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	conn := r.Conn()
+	conn, allowed := r.Conn(), a.config.Guard.Lasting(r.RequestCtx, r.caller)
 	r.SetContentType("application/x-ndjson")
 	// The connection's deadline is changed, so it is not used again.
 	r.SetConnectionClose()
 	r.Response.ImmediateHeaderFlush = true
 	r.SetBodyStreamWriter(func(w *bufio.Writer) {
-		stream.Send(&logSink{function: query.Function, conn: conn, out: w, encoder: newEncoder(w)})
+		stream.Send(&logSink{function: query.Function, conn: conn, allowed: allowed, out: w, encoder: newEncoder(w)})
 	})
 	return nil
 }
@@ -65,6 +66,8 @@ func logQuery(r *request) (query logs.Query, err error) {
 type logSink struct {
 	function spec.ID
 	conn     net.Conn
+	// allowed turns false once the caller's token no longer counts.
+	allowed  func() bool
 	out      *bufio.Writer
 	encoder  *json.Encoder
 	extended time.Time
@@ -97,6 +100,9 @@ func (s *logSink) Ping() error {
 func (s *logSink) extendDeadline() error {
 	if time.Since(s.extended) < time.Second {
 		return nil
+	}
+	if !s.allowed() {
+		return token.WrongToken
 	}
 	s.extended = time.Now()
 	return s.conn.SetWriteDeadline(s.extended.Add(slowCallerTimeout))

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/valyala/fasthttp"
 
@@ -14,7 +16,8 @@ func (a *API) listNamespaces(_ context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.reply(fasthttp.StatusOK, append([]string{}, names...))
+	others := func(name string) bool { return !r.caller.May(r.caller.Role, name) }
+	return r.reply(fasthttp.StatusOK, slices.DeleteFunc(append([]string{}, names...), others))
 }
 
 func (a *API) readNamespace(ctx context.Context, r *request) error {
@@ -68,5 +71,6 @@ func namespaceOf(r *request) (namespace spec.Namespace, err error) {
 	if namespace.Name, err = spec.ParseNamespace(name); err != nil {
 		return namespace, err
 	}
-	return namespace, namespace.Check()
+	r.subject = namespace.Name
+	return namespace, cmp.Or(r.caller.Check(r.route.needs, namespace.Name), namespace.Check())
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 const (
@@ -26,8 +27,12 @@ const (
 // request is one management request and its reply.
 type request struct {
 	*fasthttp.RequestCtx
+	route  route
+	caller token.Caller
 	// name is the last part of the path, on the routes that have one.
-	name     string
+	name string
+	// subject names what the request is about, for the log.
+	subject  string
 	body     []byte
 	bodyRead bool
 }

@@ -51,19 +51,19 @@ func (a RolloutAction) given() (names []string) {
 }
 
 func (a *API) changeRollout(ctx context.Context, r *request, d deployment) error {
-	id, err := spec.ParseID(d.Service, d.Namespace)
+	id, err := r.permit(spec.ParseID(d.Service, d.Namespace))
 	if err != nil {
 		return err
 	}
 	if names := d.given(); len(names) > 1 || !reflect.DeepEqual(d.FunctionDeployment, types.FunctionDeployment{Service: d.Service, Namespace: d.Namespace}) {
 		return orchestrators.Invalid("%s acts on a whole revision: send only service and namespace beside it", names[0])
 	}
-	if d.Undo != nil {
+	if r.subject += " (" + d.given()[0] + ")"; d.Undo != nil {
 		return a.undo(ctx, r, id, d.Undo.To)
 	}
-	steer := a.config.Control.Promote
+	steer := a.config.WritesBy(r.caller.Name).Promote
 	if d.Abort != nil {
-		steer = a.config.Control.Abort
+		steer = a.config.WritesBy(r.caller.Name).Abort
 	}
 	revision, err := steer(ctx, id)
 	if err != nil {
@@ -76,7 +76,7 @@ func (a *API) undo(ctx context.Context, r *request, id spec.ID, to int) error {
 	if to < 0 {
 		return orchestrators.Invalid("undo.to: give a revision from the history, or leave it out for the previous good one")
 	}
-	restored, err := a.config.Control.Undo(ctx, id, to)
+	restored, err := a.config.WritesBy(r.caller.Name).Undo(ctx, id, to)
 	if err != nil {
 		return err
 	}

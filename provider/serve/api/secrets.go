@@ -13,9 +13,9 @@ import (
 )
 
 func (a *API) listSecrets(_ context.Context, r *request) error {
-	namespace, err := spec.ParseNamespace(r.query("namespace"))
-	if err != nil {
-		return err
+	namespace, visible, err := r.listedNamespace()
+	if err != nil || !visible {
+		return r.replyNone(err)
 	}
 	names, err := a.config.Control.Secrets(namespace)
 	if err != nil {
@@ -53,7 +53,7 @@ func readSecret(r *request) (spec.ID, types.Secret, error) {
 	if err != nil {
 		return spec.ID{}, secret, err
 	}
-	id, err := spec.ParseSecretID(secret.Name, namespace)
+	id, err := r.permit(spec.ParseSecretID(secret.Name, namespace))
 	return id, secret, err
 }
 

@@ -43,8 +43,8 @@ type FunctionStatus struct {
 	History        []Revision       `json:"history,omitzero"`
 }
 
-func newFunctionStatus(f report.Function) FunctionStatus {
-	sent := &f.Spec.Sent
+func (r *request) newFunctionStatus(f report.Function) FunctionStatus {
+	sent := &r.visible(f.Spec).Sent
 	labels := orEmpty(maps.Clone(sent.Labels))
 	labels[spec.NameLabel] = f.ID.Name
 	return FunctionStatus{
@@ -77,9 +77,9 @@ func orEmpty(pairs map[string]string) map[string]string {
 }
 
 func (a *API) listFunctions(_ context.Context, r *request) error {
-	namespace, err := spec.ParseNamespace(r.query("namespace"))
-	if err != nil {
-		return err
+	namespace, visible, err := r.listedNamespace()
+	if err != nil || !visible {
+		return r.replyNone(err)
 	}
 	functions, err := a.config.Control.List(namespace)
 	if err != nil {
@@ -89,7 +89,7 @@ func (a *API) listFunctions(_ context.Context, r *request) error {
 	labelsAsSent := bytes.HasPrefix(r.UserAgent(), []byte("faas-cli/"))
 	list := make([]FunctionStatus, len(functions))
 	for i, f := range functions {
-		list[i] = newFunctionStatus(f)
+		list[i] = r.newFunctionStatus(f)
 		if labelsAsSent {
 			list[i].Labels = orEmpty(f.Spec.Sent.Labels)
 		}
@@ -120,7 +120,7 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	status := newFunctionStatus(f)
+	status := r.newFunctionStatus(f)
 	if withReplicas {
 		replicas, err := a.config.Control.Replicas(ctx, id)
 		if err != nil {
@@ -133,7 +133,7 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 		if err != nil {
 			return err
 		}
-		status.History = newHistory(revisions)
+		status.History = newHistory(revisions, r.seesValues())
 	}
 	return r.reply(fasthttp.StatusOK, &status)
 }

@@ -115,7 +115,7 @@ func TestHistorySaysWhatChanged(t *testing.T) {
 		revisions = append(revisions, report.Revision{Spec: s, Image: spec.Image{Reference: "a@sha256:" + strings.Repeat(r.digest, 64), Pinned: true}})
 	}
 	var got [][]string
-	for _, r := range newHistory(revisions) {
+	for _, r := range newHistory(revisions, true) {
 		got = append(got, r.Changes)
 	}
 	same(t, got, [][]string{
@@ -130,7 +130,7 @@ func TestReferenceListsEveryRouteAndStatusField(t *testing.T) {
 	page := string(must.Value(os.ReadFile("../../../docs/reference.md")))
 	var terms []string
 	for key := range newAPI(&control{}).routes {
-		terms = append(terms, "`/system/"+key)
+		terms = append(terms, "`"+key)
 	}
 	for _, shape := range []reflect.Type{reflect.TypeFor[FunctionStatus](), reflect.TypeFor[report.Rollout](), reflect.TypeFor[report.Replica](), reflect.TypeFor[Revision](),
 		reflect.TypeFor[report.Stage](), reflect.TypeFor[report.RevisionCalls]()} {

@@ -1,4 +1,4 @@
-// Package submit answers the requests that queue an async call. They need no login.
+// Package submit answers the requests that queue an async call. Only those to a private function need a token.
 package submit
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/decide/callback"
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 const (
@@ -49,8 +50,10 @@ var refusals = []struct {
 
 // Handler stores what it is sent in a queue.
 type Handler struct {
-	Queue  *async.Queue
-	Logger hclog.Logger
+	Queue *async.Queue
+	// Identify returns who has sent a request. Without it nobody has a token.
+	Identify func(*fasthttp.RequestCtx) token.Caller
+	Logger   hclog.Logger
 
 	memory budget.Account
 }
@@ -73,6 +76,9 @@ func Wanted(c *fasthttp.RequestCtx) bool {
 func (h *Handler) Serve(c *fasthttp.RequestCtx) {
 	id, startTime, header := proxy.Detach(c)
 	r := request{RequestCtx: c, memory: &h.memory}
+	if h.Identify != nil {
+		r.caller = h.Identify(c)
+	}
 	if err := r.submit(h.Queue, id, header); err != nil {
 		h.refuse(c, err)
 	} else {
@@ -95,9 +101,16 @@ func (h *Handler) refuse(c *fasthttp.RequestCtx, err error) {
 			break
 		}
 	}
+	turnedAway, forToken := errors.AsType[*token.Refusal](err)
+	if forToken {
+		status, text = turnedAway.Status, err.Error()
+	}
 	h.Logger.Debug("refused an async call", "status", status, "error", err)
 	c.Error(text+"\n", status)
 	c.Response.Header.Set(fasthttp.HeaderXContentTypeOptions, "nosniff")
+	if forToken {
+		turnedAway.Explain(c.Response.Header.Set)
+	}
 	switch status {
 	case fasthttp.StatusMethodNotAllowed:
 		c.Response.Header.Set(fasthttp.HeaderAllow, fasthttp.MethodPost)
@@ -111,6 +124,7 @@ const chunked = -1
 
 type request struct {
 	*fasthttp.RequestCtx
+	caller   token.Caller
 	memory   *budget.Account
 	bodyRead bool
 }
@@ -133,7 +147,7 @@ func (r *request) submit(queue *async.Queue, id, header string) error {
 	if !budget.Of(r.Conn()).Move(r.memory, async.Copies*len(header)) {
 		return errOverloaded
 	}
-	return queue.Submit(async.Submission{ID: id, Function: function, Name: string(name), Path: string(path), Header: header}, r.readBody)
+	return queue.Submit(async.Submission{ID: id, Function: function, Caller: r.caller, Name: string(name), Path: string(path), Header: header}, r.readBody)
 }
 
 // readBody takes memory as the body comes, so a caller that only announces a large one holds little.
