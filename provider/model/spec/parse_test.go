@@ -110,6 +110,7 @@ func TestRefusalsNameTheFieldAndTheFix(t *testing.T) {
 		`"annotations":{"a":"` + big(33) + `"}`:                 "32768",
 		`"constraints":["a=` + big(12) + `"]`:                   "32768",
 		`"envProcess":"a","envVars":{"fprocess":"b"}`:           "once",
+		`"envVars":{"jwt_auth":"true"}`:                         "com.openfaas.private",
 		`"limits":{"memory":"1Gi"},"requests":{"memory":"2Gi"}`: "requests.memory (2 GiB) is above limits.memory (1 GiB)",
 		`"limits":{"cpu":"500m"},"requests":{"cpu":"1"}`:        "requests.cpu (1 core) is above limits.cpu (0.5 cores)",
 
