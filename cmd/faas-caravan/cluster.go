@@ -22,6 +22,7 @@ type clusterSettings struct {
 	DefaultMemory  memory  `env:"default_memory" group:"Cluster" default:"128Mi" help:"Nomad: the memory of a function that names none."`
 	DefaultCPU     cpu     `env:"default_cpu" group:"Cluster" default:"50m" help:"Nomad: the CPU reserved for a function that names none."`
 	GatewayAddress address `env:"gateway_address" group:"Cluster" placeholder:"IP" help:"Nomad: the address of the host name gateway inside functions."`
+	Relay          toggle  `env:"relay" group:"Cluster" help:"Nomad: make that name the relay on each function's own client instead. A change rolls out every function."`
 
 	PinImages               toggle   `env:"pin_images" group:"Images" default:"true" help:"Look up each deployed tag's digest, and run that."`
 	InsecureRegistries      []string `env:"insecure_registries" group:"Images" placeholder:"HOST" help:"Registries spoken to in plain HTTP."`
@@ -46,7 +47,7 @@ func (s *clusterSettings) driver(observe func(error)) (orchestrators.Driver, err
 		return swarm.New(swarm.Config{Installation: installation, Network: strings.TrimSpace(s.Network), Observe: observe})
 	case "nomad":
 		return nomad.New(nomad.Config{
-			Installation: installation, GatewayAddress: s.GatewayAddress.Addr, Observe: observe,
+			Installation: installation, GatewayAddress: s.GatewayAddress.Addr, Relay: bool(s.Relay), Observe: observe,
 			DefaultSize: orchestrators.Resources{MemoryBytes: int64(s.DefaultMemory), MilliCPU: int64(s.DefaultCPU)},
 		})
 	}

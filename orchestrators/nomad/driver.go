@@ -20,6 +20,8 @@ type Config struct {
 	DefaultSize orchestrators.Resources
 	// GatewayAddress, if valid, is the host name "gateway" in containers.
 	GatewayAddress netip.Addr
+	// Relay makes that name the relay on the container's own client instead.
+	Relay bool
 	// Observe, if not nil, is called once per HTTP request, with an error if
 	// Nomad could not be reached or answered 429 or 5xx.
 	Observe func(error)
