@@ -97,6 +97,10 @@ linters:
           allow: [github.com/faas-caravan/faas-caravan/provider/model]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider, desc: the queue is a process of its own}
+        relay-imports-no-provider:
+          files: ["${config-path}/relay/**"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider, desc: the relay is a process of its own}
         decisions-do-no-io:
           files: ["**/provider/decide/**", "**/provider/model/**"]
           deny:

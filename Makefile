@@ -1,7 +1,7 @@
 # docs/testing.md describes these targets and their variables.
 
 IMAGE ?= localhost/faas-caravan:local
-export ORCHESTRATOR KEEP RUN
+export ORCHESTRATOR GATEWAY KEEP RUN
 
 # The tests mostly wait for a cluster, so more of them run at once than there are cores.
 CLUSTER_TEST = go test -count=1 -p 1 -parallel 6 $(TESTFLAGS)

@@ -13,11 +13,16 @@ var cluster *harness.Cluster
 
 func TestMain(m *testing.M) {
 	cluster = harness.Start()
+	if cluster.Standalone {
+		skipTestsOfOwnProviders()
+	}
 	m.Run()
 }
 
-// throughBoth runs the test through the gateway, then straight at the provider.
+// throughBoth runs the test through the gateway if there is one, then straight at the provider.
 func throughBoth(t *testing.T, test func(t *testing.T, client *harness.Client)) {
-	t.Run("gateway", func(t *testing.T) { test(t, cluster.Gateway) })
+	if !cluster.Standalone {
+		t.Run("gateway", func(t *testing.T) { test(t, cluster.Gateway) })
+	}
 	t.Run("provider", func(t *testing.T) { test(t, cluster.Provider(t)) })
 }

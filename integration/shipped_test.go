@@ -17,10 +17,15 @@ import (
 func TestFunctionReachesTheGatewayByName(t *testing.T) {
 	t.Parallel()
 	callee := cluster.Gateway.Deploy(t, harness.Version("callee"))
+	receiver := cluster.Gateway.DeployReceiver(t)
 	caller := cluster.Gateway.DeployReady(t, cluster.On(cluster.Second))
 	callee.WaitSettled(t)
-	if info := caller.Info(t, "/fetch?url="+url.QueryEscape("http://gateway:8080"+callee.Path("/"))); info.Version != "callee" {
-		t.Errorf("version %q answered, want callee", info.Version)
+	for i, host := range []string{"gateway", "gateway.openfaas"} {
+		if info := caller.Info(t, harness.Fetching("http://"+host+":8080"+callee.Path("/"))); info.Version != "callee" {
+			t.Errorf("at %s version %q answered, want callee", host, info.Version)
+		}
+		caller.SubmitFrom(t, "http://"+host+":8080"+receiver.Path("/callback")).Want(t, http.StatusAccepted)
+		receiver.Wait(t, i+1)
 	}
 }
 
@@ -33,8 +38,12 @@ func TestShippedFilesPassOnTheRegistryLogin(t *testing.T) {
 
 func TestPrometheusScrapesTheGatewayAndTheProvider(t *testing.T) {
 	t.Parallel()
-	for _, job := range []string{"gateway", "faas-caravan"} {
-		query := url.QueryEscape(fmt.Sprintf("up{job=%q} == 1", job))
+	targets := map[string]int{"gateway": 1, "faas-caravan": 1}
+	if cluster.Standalone {
+		targets = map[string]int{"faas-caravan": 2}
+	}
+	for job, count := range targets {
+		query := url.QueryEscape(fmt.Sprintf("sum by (job) (up{job=%q}) == %d", job, count))
 		harness.Eventually(t, harness.Patience, "a scrape of "+job, func() error {
 			answer, err := cluster.Gateway.Fetch(t, cluster.PrometheusURL+"/api/v1/query?query="+query)
 			must.OK(t, err)

@@ -66,7 +66,7 @@ type Workload struct {
 	// Replicas leaves out those that have ended or whose node is down.
 	Replicas []Replica
 	// OffNetwork says that it was made for another network than the functions' present one.
-	// Its replicas have their addresses on that other network.
+	// Its replicas have their addresses on that other network, or reach "gateway" in another way.
 	OffNetwork bool
 	// Unplaced says why some replica has no node or no address.
 	Unplaced *Fault

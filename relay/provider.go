@@ -43,7 +43,7 @@ type state struct {
 	reach reach
 	// alive ends when the provider's node is lost, and the next state then has another.
 	alive context.Context
-	lose  context.CancelFunc
+	end   context.CancelFunc
 }
 
 func newProvider(address netip.AddrPort, logger hclog.Logger) *provider {
@@ -53,8 +53,8 @@ func newProvider(address netip.AddrPort, logger hclog.Logger) *provider {
 }
 
 func unreached() *state {
-	alive, lose := context.WithCancel(context.Background())
-	return &state{down, alive, lose}
+	alive, end := context.WithCancel(context.Background())
+	return &state{down, alive, end}
 }
 
 func (p *provider) current() state { return *p.state.Load() }
@@ -96,9 +96,12 @@ func (p *provider) hold(ctx context.Context, conn *net.TCPConn) {
 	// A provider that closes or resets an idle connection may still be answering on others.
 	if _, err := io.Copy(io.Discard, conn); err != nil && ctx.Err() == nil && !errors.Is(err, syscall.ECONNRESET) {
 		p.logger.Warn("the provider's node is silent: resetting its connections", "error", err)
-		p.state.Swap(unreached()).lose()
+		p.lose()
 	}
 }
+
+// lose resets the connections that the provider has now.
+func (p *provider) lose() { p.state.Swap(unreached()).end() }
 
 // byPreference spreads connections over providers of equal reach.
 func byPreference(providers []*provider) []*provider {

@@ -96,8 +96,8 @@ use_cluster() {
 	exports=$("$root/scripts/cluster" env)
 	eval "$exports"
 	case $1 in
-	swarm) gateway_host=$CLUSTER_NET.10 ;;
-	nomad) gateway_host=$CLUSTER_NET.21 ;;
+	swarm) gateway_host=$CLUSTER_NET.10 second_host=$CLUSTER_NET.11 ;;
+	nomad) gateway_host=$CLUSTER_NET.21 second_host=$CLUSTER_NET.22 ;;
 	*) die "the orchestrator is '$1': use swarm or nomad" ;;
 	esac
 	export DOCKER_HOST=tcp://$gateway_host:2375

@@ -3,11 +3,23 @@
 # how to install it.
 #
 # The gateway answers on port 8080 of the node, and functions reach it as
-# http://gateway:8080.
+# http://gateway:8080. With var.standalone there is no gateway, and a provider
+# answers on that port of several clients: see docs/standalone.md.
 
 variable "node" {
-  description = "Name of the client that runs all four, as `nomad node status` shows it."
+  description = "Name of the client that runs all four, as `nomad node status` shows it. With var.standalone, the one of those that keeps the queue."
   type        = string
+}
+
+variable "standalone" {
+  description = "Leaves the gateway out. NAME=ADDRESS for each client that is to run a provider. It needs relay.nomad.hcl."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = length([for client in var.standalone : client if length(split("=", client)) != 2]) == 0
+    error_message = "Name each client that is to run a provider as NAME=ADDRESS."
+  }
 }
 
 # Not "all", with which Nomad 2.0.1 gives the client no allocation of any job.
@@ -36,6 +48,12 @@ variable "insecure_registries" {
   description = "Registries spoken to in plain HTTP, separated by commas."
   type        = string
   default     = ""
+}
+
+variable "prometheus" {
+  description = "Adds Prometheus to var.standalone. The gateway always has it."
+  type        = bool
+  default     = false
 }
 
 variable "prometheus_bind" {
@@ -77,15 +95,24 @@ locals {
     basic-auth-password = "password"
   }
 
-  # A single queue listens where only the provider can reach it.
+  standalone = length(var.standalone) > 0
+
+  # The address at which others reach each provider's client. Beside the gateway, all is on one.
+  addresses = {
+    for client in(length(var.standalone) > 0 ? var.standalone : ["${var.node}=127.0.0.1"]) :
+    trimspace(split("=", client)[0]) => trimspace(split("=", client)[1])
+  }
+
   replicated = length(var.queue_replicas) > 0
-  queues = [for i, replica in(length(var.queue_replicas) > 0 ? var.queue_replicas : ["${var.node}=127.0.0.1"]) : {
+  queues = [for i, replica in(length(var.queue_replicas) > 0 ? var.queue_replicas : ["${var.node}=${local.addresses[var.node]}"]) : {
     name      = i == 0 ? "queue" : "queue-${i + 1}"
     node      = split("=", replica)[0]
     address   = split("=", replica)[1]
     port      = 4222 + i
     peer_port = 6222 + i
   }]
+
+  scrape_gateway = "\n  - job_name: gateway\n    static_configs:\n      - targets: [\"127.0.0.1:8082\"]"
 
   # The gateway's own NATS makes way for the queue.
   nats_port = var.async ? "4221" : "4222"
@@ -106,124 +133,131 @@ job "faas-caravan" {
     auto_revert      = true
   }
 
-  group "provider" {
-    disconnect { lost_after = "24h" }
+  # A group for each client, since Nomad would not keep the canaries of one group apart.
+  dynamic "group" {
+    for_each = keys(local.addresses)
+    labels   = [local.standalone ? "provider-${group.value}" : "provider"]
+    content {
+      disconnect { lost_after = "24h" }
 
-    constraint {
-      attribute = "${node.unique.name}"
-      value     = var.node
-    }
-
-    # The new provider starts beside the old one, and both listen on 8081 until
-    # the old one has drained. Declaring 8081 as a static port would forbid that.
-    update {
-      canary            = 1
-      auto_promote      = true
-      progress_deadline = "0s" # or Nomad refuses a kill_timeout above 10m
-    }
-
-    network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "faas-caravan"
-      provider = "nomad"
-      port     = "metrics"
-
-      check {
-        type     = "http"
-        path     = "/healthz"
-        interval = "2s"
-        timeout  = "2s"
-      }
-    }
-
-    restart {
-      attempts = 10
-      interval = "1m"
-      delay    = "1s"
-      mode     = "delay"
-    }
-
-    task "provider" {
-      driver = "docker"
-
-      # A held call (60s), then write_timeout. The client's max_kill_timeout
-      # (30s unless raised) caps it.
-      kill_timeout = "6m30s"
-
-      config {
-        image           = var.provider_image
-        network_mode    = "host"
-        readonly_rootfs = true
-        cap_drop        = ["all"]
+      constraint {
+        attribute = "${node.unique.name}"
+        value     = group.value
       }
 
-      env {
-        orchestrator        = "nomad"
-        port                = "8081"
-        reuse_port          = "true"
-        metrics_port        = "${NOMAD_PORT_metrics}"
-        advertise_address   = "${NOMAD_IP_metrics}"
-        gateway_address     = "${NOMAD_IP_metrics}"
-        write_timeout       = "5m"
-        queue_url           = join(",", [for queue in local.queues : "nats://${queue.address}:${queue.port}"])
-        queue_replicas      = length(local.queues)
-        insecure_registries = var.insecure_registries
-        secret_mount_path   = "${NOMAD_SECRETS_DIR}"
-        DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
-
-        # The provider rewrites this when registry_login changes in the job's variable.
-        NOMAD_REGISTRY_LOGIN_FILE = "${NOMAD_SECRETS_DIR}/config.json"
+      # The new provider starts beside the old one, and both listen until the old
+      # one has drained. Declaring static ports would forbid that.
+      update {
+        canary            = 1
+        auto_promote      = true
+        progress_deadline = "0s" # or Nomad refuses a kill_timeout above 10m
       }
 
-      identity {
-        env = true
+      network {
+        port "metrics" {}
       }
 
-      # The task's own socket to the agent needs no TLS certificate. It takes the
-      # workload identity, or else nomad_token. Nomad 1.6 lets no identity run a
-      # job, so there the choice is a token or, with ACLs off, the agent's port.
-      template {
-        destination = "secrets/nomad.env"
-        env         = true
-        change_mode = "noop"
-        once        = true
-        data        = <<-EOT
-          NOMAD_ADDR=unix://{{ env "NOMAD_SECRETS_DIR" }}/api.sock
-          {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ with (index . "nomad_token").Value }}
-          NOMAD_TOKEN={{ . }}
-          {{ else }}{{ if env "attr.nomad.version" | regexMatch "^1[.]6[.]" }}
-          NOMAD_ADDR=http://{{ env "attr.nomad.advertise.address" }}
-          NOMAD_TOKEN=
-          {{ end }}{{ end }}{{ end }}
-        EOT
-      }
+      service {
+        name     = "faas-caravan"
+        provider = "nomad"
+        port     = "metrics"
 
-      dynamic "template" {
-        for_each = local.login_files
-        content {
-          destination          = "secrets/${template.key}"
-          data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
-          error_on_missing_key = true
-          change_mode          = "noop"
-          once                 = true
+        check {
+          type     = "http"
+          path     = "/healthz"
+          interval = "2s"
+          timeout  = "2s"
         }
       }
 
-      template {
-        destination = "secrets/config.json"
-        change_mode = "noop"
-        once        = true
-        data        = <<-EOT
-          {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ or (index . "registry_login").Value "{}" }}{{ end }}
-        EOT
+      restart {
+        attempts = 10
+        interval = "1m"
+        delay    = "1s"
+        mode     = "delay"
       }
 
-      resources {
-        cpu    = 500
-        memory = 512
+      task "provider" {
+        driver = "docker"
+
+        # A held call (60s), then write_timeout. The client's max_kill_timeout
+        # (30s unless raised) caps it.
+        kill_timeout = "6m30s"
+
+        config {
+          image           = var.provider_image
+          network_mode    = "host"
+          readonly_rootfs = true
+          cap_drop        = ["all"]
+        }
+
+        env {
+          orchestrator        = "nomad"
+          standalone          = local.standalone
+          relay               = local.standalone
+          port                = local.standalone ? "8080" : "8081"
+          reuse_port          = "true"
+          metrics_port        = "${NOMAD_PORT_metrics}"
+          advertise_address   = "${NOMAD_IP_metrics}"
+          gateway_address     = "${NOMAD_IP_metrics}"
+          write_timeout       = "5m"
+          queue_url           = join(",", [for queue in local.queues : "nats://${queue.address}:${queue.port}"])
+          queue_replicas      = length(local.queues)
+          insecure_registries = var.insecure_registries
+          secret_mount_path   = "${NOMAD_SECRETS_DIR}"
+          DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
+
+          # The provider rewrites this when registry_login changes in the job's variable.
+          NOMAD_REGISTRY_LOGIN_FILE = "${NOMAD_SECRETS_DIR}/config.json"
+        }
+
+        identity {
+          env = true
+        }
+
+        # The task's own socket to the agent needs no TLS certificate. It takes the
+        # workload identity, or else nomad_token. Nomad 1.6 lets no identity run a
+        # job, so there the choice is a token or, with ACLs off, the agent's port.
+        template {
+          destination = "secrets/nomad.env"
+          env         = true
+          change_mode = "noop"
+          once        = true
+          data        = <<-EOT
+            NOMAD_ADDR=unix://{{ env "NOMAD_SECRETS_DIR" }}/api.sock
+            {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ with (index . "nomad_token").Value }}
+            NOMAD_TOKEN={{ . }}
+            {{ else }}{{ if env "attr.nomad.version" | regexMatch "^1[.]6[.]" }}
+            NOMAD_ADDR=http://{{ env "attr.nomad.advertise.address" }}
+            NOMAD_TOKEN=
+            {{ end }}{{ end }}{{ end }}
+          EOT
+        }
+
+        dynamic "template" {
+          for_each = local.login_files
+          content {
+            destination          = "secrets/${template.key}"
+            data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
+            error_on_missing_key = true
+            change_mode          = "noop"
+            once                 = true
+          }
+        }
+
+        template {
+          destination = "secrets/config.json"
+          change_mode = "noop"
+          once        = true
+          data        = <<-EOT
+            {{ with nomadVar "nomad/jobs/faas-caravan" }}{{ or (index . "registry_login").Value "{}" }}{{ end }}
+          EOT
+        }
+
+        resources {
+          cpu    = 500
+          memory = 512
+        }
       }
     }
   }
@@ -294,7 +328,7 @@ job "faas-caravan" {
         }
 
         env {
-          queue_bind        = local.replicated ? "0.0.0.0" : "127.0.0.1"
+          queue_bind        = local.replicated || local.standalone ? "0.0.0.0" : "127.0.0.1"
           queue_port        = group.value.port
           queue_peers       = local.replicated ? join(",", [for queue in local.queues : "${queue.address}:${queue.peer_port}"]) : ""
           queue_member      = group.key + 1
@@ -322,186 +356,191 @@ job "faas-caravan" {
     }
   }
 
-  group "gateway" {
-    disconnect { lost_after = "24h" }
+  dynamic "group" {
+    for_each = local.standalone ? [] : ["gateway"]
+    labels   = [group.value]
+    content {
+      disconnect { lost_after = "24h" }
 
-    constraint {
-      attribute = "${node.unique.name}"
-      value     = var.node
-    }
-
-    network {
-      port "http" {
-        static = 8080
-      }
-      port "metrics" {
-        static = 8082
-      }
-    }
-
-    restart {
-      attempts = 10
-      interval = "1m"
-      delay    = "1s"
-      mode     = "delay"
-    }
-
-    task "gateway" {
-      driver = "docker"
-
-      config {
-        image           = var.gateway_image
-        network_mode    = "host"
-        readonly_rootfs = true
-        cap_drop        = ["all"]
+      constraint {
+        attribute = "${node.unique.name}"
+        value     = var.node
       }
 
-      env {
-        functions_provider_url = "http://127.0.0.1:8081/"
-        function_namespace     = "openfaas-fn"
-        faas_prometheus_host   = "127.0.0.1"
-        faas_nats_address      = var.async ? "127.0.0.1" : ""
-        faas_nats_port         = local.nats_port
-        basic_auth             = "true"
-        secret_mount_path      = "${NOMAD_SECRETS_DIR}"
-        scale_from_zero        = "false" # the provider holds calls and wakes functions itself
-
-        # Longer than the provider's hold and write_timeout together, so that
-        # callers get its 504, which names the limit.
-        read_timeout     = "6m10s"
-        write_timeout    = "6m10s"
-        upstream_timeout = "6m5s"
-
-        # Below the task's memory, which also has to hold the sockets' buffers.
-        GOMEMLIMIT = "640MiB"
-      }
-
-      dynamic "template" {
-        for_each = local.login_files
-        content {
-          destination          = "secrets/${template.key}"
-          data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
-          error_on_missing_key = true
-          change_mode          = "noop"
-          once                 = true
+      network {
+        port "http" {
+          static = 8080
+        }
+        port "metrics" {
+          static = 8082
         }
       }
 
-      # Enough for 10,000 held calls, at about 50 KiB each.
-      resources {
-        cpu    = 500
-        memory = 768
+      restart {
+        attempts = 10
+        interval = "1m"
+        delay    = "1s"
+        mode     = "delay"
       }
-    }
 
-    dynamic "task" {
-      for_each = var.async ? ["nats"] : []
-      labels   = [task.value]
-      content {
-        driver = "docker"
-
-        lifecycle {
-          hook    = "prestart"
-          sidecar = true
-        }
-
-        # NATS has no login, so it listens where functions cannot reach it.
-        config {
-          image        = var.nats_image
-          network_mode = "host"
-          cap_drop     = ["all"]
-          args         = ["--store", "memory", "--cluster_id", "faas-cluster", "--addr", "127.0.0.1", "--port", local.nats_port]
-        }
-      }
-    }
-
-    dynamic "task" {
-      for_each = var.async ? ["queue-worker"] : []
-      labels   = [task.value]
-      content {
+      task "gateway" {
         driver = "docker"
 
         config {
-          image           = var.queue_worker_image
+          image           = var.gateway_image
           network_mode    = "host"
-          extra_hosts     = ["gateway:127.0.0.1"] # for callbacks to functions
           readonly_rootfs = true
           cap_drop        = ["all"]
         }
 
         env {
-          faas_nats_address    = "127.0.0.1"
-          faas_nats_port       = local.nats_port
-          faas_gateway_address = "127.0.0.1"
-          ack_wait             = "6m15s" # longer than the gateway's timeouts, or a slow call is made twice
+          functions_provider_url = "http://127.0.0.1:8081/"
+          function_namespace     = "openfaas-fn"
+          faas_prometheus_host   = "127.0.0.1"
+          faas_nats_address      = var.async ? "127.0.0.1" : ""
+          faas_nats_port         = local.nats_port
+          basic_auth             = "true"
+          secret_mount_path      = "${NOMAD_SECRETS_DIR}"
+          scale_from_zero        = "false" # the provider holds calls and wakes functions itself
+
+          # Longer than the provider's hold and write_timeout together, so that
+          # callers get its 504, which names the limit.
+          read_timeout     = "6m10s"
+          write_timeout    = "6m10s"
+          upstream_timeout = "6m5s"
+
+          # Below the task's memory, which also has to hold the sockets' buffers.
+          GOMEMLIMIT = "640MiB"
+        }
+
+        dynamic "template" {
+          for_each = local.login_files
+          content {
+            destination          = "secrets/${template.key}"
+            data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
+            error_on_missing_key = true
+            change_mode          = "noop"
+            once                 = true
+          }
+        }
+
+        # Enough for 10,000 held calls, at about 50 KiB each.
+        resources {
+          cpu    = 500
+          memory = 768
+        }
+      }
+
+      dynamic "task" {
+        for_each = var.async ? ["nats"] : []
+        labels   = [task.value]
+        content {
+          driver = "docker"
+
+          lifecycle {
+            hook    = "prestart"
+            sidecar = true
+          }
+
+          # NATS has no login, so it listens where functions cannot reach it.
+          config {
+            image        = var.nats_image
+            network_mode = "host"
+            cap_drop     = ["all"]
+            args         = ["--store", "memory", "--cluster_id", "faas-cluster", "--addr", "127.0.0.1", "--port", local.nats_port]
+          }
+        }
+      }
+
+      dynamic "task" {
+        for_each = var.async ? ["queue-worker"] : []
+        labels   = [task.value]
+        content {
+          driver = "docker"
+
+          config {
+            image           = var.queue_worker_image
+            network_mode    = "host"
+            extra_hosts     = ["gateway:127.0.0.1"] # for callbacks to functions
+            readonly_rootfs = true
+            cap_drop        = ["all"]
+          }
+
+          env {
+            faas_nats_address    = "127.0.0.1"
+            faas_nats_port       = local.nats_port
+            faas_gateway_address = "127.0.0.1"
+            ack_wait             = "6m15s" # longer than the gateway's timeouts, or a slow call is made twice
+          }
         }
       }
     }
   }
 
   # The gateway cannot list functions without it.
-  group "prometheus" {
-    disconnect { lost_after = "24h" }
+  dynamic "group" {
+    for_each = local.standalone && !var.prometheus ? [] : ["prometheus"]
+    labels   = [group.value]
+    content {
+      disconnect { lost_after = "24h" }
 
-    constraint {
-      attribute = "${node.unique.name}"
-      value     = var.node
-    }
-
-    network {
-      port "http" {
-        static = 9090
-      }
-    }
-
-    ephemeral_disk {
-      size    = 2000
-      sticky  = true
-      migrate = true
-    }
-
-    task "prometheus" {
-      driver = "docker"
-
-      config {
-        image        = var.prometheus_image
-        network_mode = "host"
-        cap_drop     = ["all"]
-        args = [
-          "--config.file=${NOMAD_TASK_DIR}/prometheus.yml",
-          "--storage.tsdb.path=${NOMAD_ALLOC_DIR}/data",
-          "--storage.tsdb.retention.size=1500MB",
-          "--web.listen-address=${var.prometheus_bind}:9090",
-        ]
+      constraint {
+        attribute = "${node.unique.name}"
+        value     = var.node
       }
 
-      template {
-        destination = "local/prometheus.yml"
-        change_mode = "noop"
-        data        = <<-EOT
-          global:
-            scrape_interval: 5s
-          scrape_configs:
-            - job_name: gateway
-              static_configs:
-                - targets: ["127.0.0.1:8082"]
-            - job_name: faas-caravan
-              file_sd_configs:
-                - files: [providers.yml]
-        EOT
+      network {
+        port "http" {
+          static = 9090
+        }
       }
 
-      template {
-        destination = "local/providers.yml"
-        change_mode = "noop" # Prometheus watches the file
-        data        = <<-EOT
-          - targets: [{{ range nomadService "faas-caravan" }}"{{ .Address }}:{{ .Port }}", {{ end }}]
-        EOT
+      ephemeral_disk {
+        size    = 2000
+        sticky  = true
+        migrate = true
       }
 
-      resources {
-        cpu    = 200
-        memory = 512
+      task "prometheus" {
+        driver = "docker"
+
+        config {
+          image        = var.prometheus_image
+          network_mode = "host"
+          cap_drop     = ["all"]
+          args = [
+            "--config.file=${NOMAD_TASK_DIR}/prometheus.yml",
+            "--storage.tsdb.path=${NOMAD_ALLOC_DIR}/data",
+            "--storage.tsdb.retention.size=1500MB",
+            "--web.listen-address=${var.prometheus_bind}:9090",
+          ]
+        }
+
+        template {
+          destination = "local/prometheus.yml"
+          change_mode = "noop"
+          data        = <<-EOT
+            global:
+              scrape_interval: 5s
+            scrape_configs:${local.standalone ? "" : local.scrape_gateway}
+              - job_name: faas-caravan
+                file_sd_configs:
+                  - files: [providers.yml]
+          EOT
+        }
+
+        template {
+          destination = "local/providers.yml"
+          change_mode = "noop" # Prometheus watches the file
+          data        = <<-EOT
+            - targets: [{{ range nomadService "faas-caravan" }}"{{ .Address }}:{{ .Port }}", {{ end }}]
+          EOT
+        }
+
+        resources {
+          cpu    = 200
+          memory = 512
+        }
       }
     }
   }

@@ -1,5 +1,5 @@
-# Makes the queue three replicas, on GATEWAY_NODE, QUEUE_NODE_2 and QUEUE_NODE_3,
-# and keeps the calls that it holds. Lay it over stack.yml, now and from then on.
+# Makes the queue three replicas, the new ones on QUEUE_NODE_2 and QUEUE_NODE_3, and
+# keeps its calls. Lay it over stack.yml or standalone.yml, now and from then on.
 version: "3.8"
 
 x-peers: &peers queue:6222,queue-2:6222,queue-3:6222

@@ -1,4 +1,4 @@
-# Gives the provider a Docker config.json for private registries. Lay it over stack.yml.
+# Gives the provider a Docker config.json for private registries. Lay it over stack.yml or standalone.yml.
 version: "3.8"
 
 services:

@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -66,4 +67,13 @@ func (r *Receiver) Wait(t T, count int) []reply.Callback {
 		return nil
 	})
 	return r.received
+}
+
+// Fetching is the route at which the test function calls a URL itself, and answers with what it gets.
+func Fetching(address string) string { return "/fetch?url=" + url.QueryEscape(address) }
+
+// SubmitFrom has the function itself make an async call to a URL.
+func (f *Function) SubmitFrom(t T, address string) Reply {
+	t.Helper()
+	return f.Call(t, Fetching(address)+"&async=true")
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,11 +35,14 @@ const (
 	extraInstallationPrefix = "it-"
 )
 
-// Cluster is a test cluster with the provider, its queue, the gateway and Prometheus on it.
+// Cluster is a test cluster with the provider, its queue, Prometheus and usually the gateway on it.
 type Cluster struct {
 	Orchestrator string
 	Password     string
-	// Gateway reaches the shipped installation through the real gateway.
+	// Standalone says that there is no gateway, and that Second runs a shipped provider too.
+	Standalone bool
+	// Gateway reaches the shipped installation as its users do: through the real gateway, or else
+	// at the provider on Main and, while that takes no connection, at the one on Second.
 	Gateway       *Client
 	PrometheusURL string
 	Images        Images
@@ -71,7 +75,7 @@ type Images struct {
 func Start() *Cluster {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
-	c := &Cluster{Orchestrator: os.Getenv("ORCHESTRATOR")}
+	c := &Cluster{Orchestrator: os.Getenv("ORCHESTRATOR"), Standalone: os.Getenv("GATEWAY") == "no"}
 	if os.Getenv("CLUSTER_NET") == "" || c.Orchestrator != Swarm && c.Orchestrator != Nomad {
 		log.Fatal(`no test cluster: use make integration, or eval "$(scripts/cluster env)" and set ORCHESTRATOR to swarm or nomad`)
 	}
@@ -128,15 +132,26 @@ func (c *Cluster) removeLeftovers(ctx context.Context) error {
 
 // removeShipped removes the shipped provider, and the queue with its calls.
 func (c *Cluster) removeShipped(ctx context.Context) error {
-	failures := errors.Join(c.platform.removeProvider(ctx), c.Main.removeStopping(ctx, shippedProviders()))
+	failures := c.platform.removeProvider(ctx)
 	for _, node := range []*Node{c.Main, c.Second} {
-		failures = errors.Join(failures, node.removeStopping(ctx, shippedQueues()), c.platform.emptyQueue(ctx, node))
+		failures = errors.Join(failures,
+			node.removeStopping(ctx, shippedProviders()), node.removeStopping(ctx, shippedRelays()),
+			node.removeStopping(ctx, shippedQueues()), c.platform.emptyQueue(ctx, node))
 	}
 	return failures
 }
 
+// runInstall runs scripts/install, with variables written "NAME=value".
+func (c *Cluster) runInstall(ctx context.Context, variables ...string) (string, error) {
+	gateway := "GATEWAY=yes"
+	if c.Standalone {
+		gateway = "GATEWAY=no"
+	}
+	return run(ctx, "env", append(variables, gateway, filepath.Join(c.Root, "scripts", "install"), c.Orchestrator)...)
+}
+
 func (c *Cluster) install(ctx context.Context) error {
-	output, err := run(ctx, filepath.Join(c.Root, "scripts", "install"), c.Orchestrator)
+	output, err := c.runInstall(ctx)
 	if err != nil {
 		return err
 	}
@@ -146,6 +161,7 @@ func (c *Cluster) install(ctx context.Context) error {
 	}
 	c.Password, c.providerImage, c.gatewayImage = installed.Password, installed.ProviderImage, installed.GatewayImage
 	c.Gateway = c.newClient(installed.Gateway, Shipped)
+	c.Gateway.HTTP.Transport.(*http.Transport).DialContext = c.dialFrontDoor
 	return nil
 }
 
@@ -166,7 +182,7 @@ func (c *Cluster) pushImages(ctx context.Context) error {
 	return failures
 }
 
-// Provider returns a client that goes straight to the shipped provider.
+// Provider returns a client that goes straight to the shipped provider on Main.
 // On Swarm its address lasts only as long as that provider does.
 func (c *Cluster) Provider(t T) *Client {
 	t.Helper()
@@ -175,6 +191,9 @@ func (c *Cluster) Provider(t T) *Client {
 		urls, err = c.platform.findProvider(t.Context())
 		return err
 	})
+	if c.Standalone {
+		urls.api = c.Gateway.URL
+	}
 	client := c.newClient(urls.api, Shipped)
 	client.MetricsURL = urls.metrics
 	return client

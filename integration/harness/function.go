@@ -241,7 +241,7 @@ func (f *Function) cleanUp(t T) {
 		return // its providers print their whole log, and the installation is purged
 	}
 	if t.Failed() {
-		t.Logf("the provider's log lines about %s:\n%s", f.Name, linesWith(cluster.Main.logs(ctx, shippedProviders()), f.Name))
+		t.Logf("the provider's log lines about %s:\n%s", f.Name, linesWith(cluster.providerLogs(ctx), f.Name))
 	}
 	request, _ := json.Marshal(types.DeleteFunctionRequest{FunctionName: f.Name, Namespace: f.Namespace}) // two strings always encode
 	answer, err := send(cluster.Gateway, http.MethodDelete, "/system/functions", string(request))

@@ -11,7 +11,10 @@ import (
 	"github.com/hashicorp/nomad/api"
 )
 
-const shippedJob = "faas-caravan"
+const (
+	shippedJob = "faas-caravan"
+	relayJob   = "faas-caravan-relay"
+)
 
 type nomadPlatform struct {
 	client *api.Client
@@ -37,7 +40,7 @@ func (n nomadPlatform) findProvider(ctx context.Context) (providerURLs, error) {
 	}
 	var newest *api.ServiceRegistration
 	for _, service := range services {
-		if newest == nil || service.CreateIndex > newest.CreateIndex {
+		if service.Address == n.main.Address && (newest == nil || service.CreateIndex > newest.CreateIndex) {
 			newest = service
 		}
 	}
@@ -51,7 +54,7 @@ func (n nomadPlatform) findProvider(ctx context.Context) (providerURLs, error) {
 }
 
 func (n nomadPlatform) removeProvider(ctx context.Context) error {
-	return n.purgeJobs(ctx, func(id string) bool { return id == shippedJob })
+	return n.purgeJobs(ctx, func(id string) bool { return id == shippedJob || id == relayJob })
 }
 
 func (n nomadPlatform) uninstall(ctx context.Context) error {

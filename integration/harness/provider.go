@@ -105,6 +105,9 @@ type Gateway struct {
 // StartGateway starts one more gateway in front of the provider at that URL, with settings written "name=value".
 func (c *Cluster) StartGateway(t T, providerURL string, settings ...string) *Gateway {
 	t.Helper()
+	if c.gatewayImage == "" {
+		t.Fatalf("there is no image of the gateway in a run with GATEWAY=no or GUEST")
+	}
 	config := &container.Config{Image: c.gatewayImage, Env: append(settings,
 		"functions_provider_url="+providerURL+"/", "function_namespace=openfaas-fn", "faas_prometheus_host=127.0.0.1",
 		"basic_auth=true", "secret_mount_path=/login",
@@ -138,7 +141,7 @@ func (c *Cluster) UpgradeProvider(t T, release string) {
 // Install runs scripts/install again, with variables written "NAME=value". It is not for parallel tests.
 func (c *Cluster) Install(t T, variables ...string) {
 	t.Helper()
-	_, err := run(t.Context(), "env", append(variables, c.Root+"/scripts/install", c.Orchestrator)...)
+	_, err := c.runInstall(t.Context(), variables...)
 	must.OK(t, err)
 }
 
@@ -147,7 +150,8 @@ func (c *Cluster) Uninstall(t T) {
 	t.Helper()
 	Eventually(t, Patience, "the shipped installation to go", func() error {
 		// The provider may spend all of shutdown_timeout on its calls.
-		return errors.Join(c.platform.uninstall(t.Context()), c.Main.removeStopping(t.Context(), shippedProviders()))
+		return errors.Join(c.platform.uninstall(t.Context()),
+			c.Main.removeStopping(t.Context(), shippedProviders()), c.Second.removeStopping(t.Context(), shippedProviders()))
 	})
 }
 

@@ -40,7 +40,7 @@ var routes = map[string]func(*call) error{
 	"crash":     crash,     // exits with ?code=1 before answering
 	"print":     output,    // the body, or ?mb=N of lines, to stdout or ?to=stderr
 	"allocate":  allocate,  // keeps ?mb=N of memory
-	"fetch":     fetch,     // relays GET ?url=
+	"fetch":     fetch,     // relays GET ?url=, or with &async=true an async POST
 	"callback":  callback,  // keeps the request as a reply.Callback
 	"callbacks": callbacks, // those kept, after the first ?skip=N
 }
@@ -272,6 +272,10 @@ func fetch(c *call) error {
 	request, err := http.NewRequestWithContext(c.r.Context(), http.MethodGet, c.query.get("url"), nil)
 	if err != nil {
 		return err
+	}
+	if c.query.get("async") == "true" {
+		request.Method = http.MethodPost
+		request.Header.Set("X-Caravan-Async", "true")
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {

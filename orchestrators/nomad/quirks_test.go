@@ -81,7 +81,7 @@ func TestContainerIsAsSpecified(t *testing.T) {
 			t.Errorf("label %q is %q", label.Key, value)
 		}
 	}
-	if host := got.HostConfig; host.CPUQuota*1000/host.CPUPeriod != 250 || host.Memory != 50<<20 || !slices.Equal(host.ExtraHosts, []string{"gateway:127.0.0.9"}) {
+	if host := got.HostConfig; host.CPUQuota*1000/host.CPUPeriod != 250 || host.Memory != 50<<20 || !slices.Equal(host.ExtraHosts, []string{"gateway:127.0.0.9", "gateway.openfaas:127.0.0.9"}) {
 		t.Errorf("got %+v", host)
 	}
 

@@ -46,6 +46,7 @@ var (
 func (d *Driver) job(spec orchestrators.WorkloadSpec, size size, count int) *api.Job {
 	job := jobWithPlacement(d.jobID(spec.ID), spec)
 	job.Meta = map[string]string{installationKey: d.config.Installation, dollarMeta: "$"}
+	d.noteGateway(job.Meta)
 	return job.AddTaskGroup(&api.TaskGroup{
 		Name:  new(d.groupName()),
 		Count: &count,
@@ -159,8 +160,8 @@ func (d *Driver) dockerConfig(spec orchestrators.WorkloadSpec, size size) map[st
 	if len(spec.Secrets) > 0 {
 		config["volumes"] = []string{secretsSource + ":" + orchestrators.SecretDir + ":ro"}
 	}
-	if d.config.GatewayAddress.IsValid() {
-		config["extra_hosts"] = []string{"gateway:" + d.config.GatewayAddress.WithZone("").String()}
+	if hosts := d.gatewayHosts(); hosts != nil {
+		config["extra_hosts"] = hosts
 	}
 	if login := spec.Login; login != nil {
 		config["auth"] = []map[string]string{{

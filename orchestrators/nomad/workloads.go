@@ -147,7 +147,7 @@ func (d *Driver) listCounts(ctx context.Context, owners []orchestrators.Owner) (
 	var stopped, active []orchestrators.Workload
 	for _, job := range jobs {
 		id, ok := d.workloadID(job.ID)
-		w := orchestrators.Workload{ID: id, Version: orchestrators.Version(job.JobModifyIndex)}
+		w := orchestrators.Workload{ID: id, Version: orchestrators.Version(job.JobModifyIndex), OffNetwork: d.hasOtherGateway(job.Meta)}
 		switch {
 		case !ok || !d.isOurs(job.Meta) || len(owners) > 0 && !slices.Contains(owners, id.Owner()):
 		// A list gives no counts, but a job that wants a replica has an

@@ -1,0 +1,78 @@
+# A provider on each manager, and their queue, with no gateway. Use it in place
+# of stack.yml. docs/standalone.md says how to install it.
+#
+# Port 8080 of every node leads to the providers through the ingress mesh, and
+# functions reach them as http://gateway:8080.
+version: "3.8"
+
+x-process: &process
+  image: ${PROVIDER_IMAGE:-localhost/faas-caravan:local}
+  read_only: true
+  cap_drop: [ALL]
+  secrets: [basic-auth-user, basic-auth-password]
+
+services:
+  provider:
+    <<: *process
+    user: "0" # owns the engine's socket, whose group differs from host to host
+    environment:
+      orchestrator: swarm
+      standalone: "true"
+      write_timeout: 5m
+      queue_url: nats://queue:4222
+      insecure_registries: ${INSECURE_REGISTRIES:-}
+    ports:
+      - {target: 8080, published: 8080, mode: ingress}
+    volumes:
+      - /var/run/docker.sock:/var/run/docker.sock
+    networks:
+      # The network's name makes this gateway.openfaas too.
+      openfaas: {aliases: [gateway]}
+      jetstream: {}
+    stop_grace_period: 6m30s # a held call (60s), then write_timeout
+    deploy:
+      mode: global
+      placement:
+        constraints: [node.role == manager]
+      resources:
+        limits: {memory: 512M} # it sizes its budgets for connections and held calls by this
+      update_config:
+        order: start-first
+        failure_action: rollback
+      rollback_config:
+        order: start-first
+      restart_policy:
+        delay: 1s
+
+  # Async calls wait here. queue-replicas.yml makes it three.
+  queue:
+    <<: *process
+    command: [queue]
+    networks: [jetstream]
+    healthcheck:
+      start_period: 10m # it checks a large store after a crash
+    stop_grace_period: 30s
+    volumes:
+      - queue:/var/lib/faas-caravan
+    deploy:
+      endpoint_mode: dnsrr
+      resources:
+        limits: {memory: 1G} # it keeps an index of every call
+      restart_policy:
+        delay: 1s
+      placement:
+        constraints:
+          - node.hostname == ${QUEUE_NODE:?set it to the host name of the node that keeps the queue}
+
+networks:
+  # Made beforehand, because functions stay on it when the stack is removed.
+  openfaas: {external: true}
+  # No function is on it.
+  jetstream: {internal: true}
+
+secrets:
+  basic-auth-user: {external: true}
+  basic-auth-password: {external: true}
+
+volumes:
+  queue: {}
