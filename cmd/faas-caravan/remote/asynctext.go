@@ -27,7 +27,7 @@ func describeCalls(list api.AsyncList) string {
 	queue.add("Whole queue:", describeBacklog(list.Queue.Backlog))
 	queue.add("Size:", units.BytesSize(float64(list.Queue.Bytes))+" of "+units.BytesSize(float64(list.Queue.MaxBytes)))
 	queue.add("Replicas:", strconv.Itoa(list.Queue.Replicas))
-	text := queue.wrapped()
+	text := queue.String()
 	if len(list.Calls) == 0 {
 		return text + "\nThere are no such calls.\n"
 	}
@@ -74,7 +74,7 @@ func describeCall(call report.Call) string {
 	if !call.NextAttemptAt.IsZero() {
 		t.add("Next attempt:", moment(call.NextAttemptAt))
 	}
-	return t.wrapped() + describeAttempts("ATTEMPT", call.Attempts) + describeAttempts("CALLBACK", call.Callbacks) +
+	return t.String() + describeAttempts("ATTEMPT", call.Attempts) + describeAttempts("CALLBACK", call.Callbacks) +
 		describeContent("Request", call.Request) + describeContent("Reply", call.Reply)
 }
 
@@ -88,7 +88,7 @@ func describeAttempts(kind string, attempts []report.Attempt) string {
 		took := time.Duration(attempt.Seconds * float64(time.Second)).Round(time.Millisecond)
 		t.add(strconv.Itoa(i+1), attempt.At.UTC().Format(time.RFC3339), took.String(), strings.TrimSuffix(statusOf(attempt)+": "+attempt.Error, ": "))
 	}
-	return "\n" + t.wrapped()
+	return "\n" + t.String()
 }
 
 func describeContent(kind string, content *report.Content) string {

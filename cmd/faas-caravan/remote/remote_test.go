@@ -215,7 +215,8 @@ func TestHistoryAndUndo(t *testing.T) {
 func TestStatusOfEveryNamespace(t *testing.T) {
 	startGateway(t, `200 ["openfaas-fn","prod"]`, "200 ["+function(failed+`,"inFlight":4`)+"]", "200 ["+function(complete+`,"namespace":"prod","replicas":0,"availableReplicas":0`)+"]")
 	same(t, run(t.Context(), "status -A"), `NAME         AVAILABLE  REVISION  ROLLOUT   IN FLIGHT  HELD  ERRORS  NOTE
-resize       2/2        2         failed    4          0     0/0     exit code 3\x1b[2J
+resize       2/2        2         failed    4          0     0/0
+  exit code 3\x1b[2J
 resize.prod  0/0        2         complete  0          0     0/0     asleep
 `)
 }
@@ -299,11 +300,11 @@ func TestNoControlCharacterReachesTheTerminal(t *testing.T) {
 	})
 }
 
-func TestAFrameIsCutToTheTerminalAndReplaced(t *testing.T) {
+func TestAFrameIsFittedToTheTerminalAndReplaced(t *testing.T) {
 	var out strings.Builder
 	s := screen{out: &out, size: func() (int, int, error) { return 20, 4, nil }}
-	s.show(strings.Repeat("x", 30) + "\nb\nc\nd\n")
+	s.show("a reason that is too long\nb\nc\n")
 	s.finish("done\n")
 	plain := strings.NewReplacer("\x1b[?7l", "", "\x1b[?7h", "", "\x1b[K", "", "\x1b[J", "").Replace(out.String())
-	same(t, plain, strings.Repeat("x", 16)+"...\nb\n(2 more lines)\n\r\x1b[3Adone\n")
+	same(t, plain, "a reason that is\n  too long\n(2 more lines)\n\r\x1b[3Adone\n")
 }

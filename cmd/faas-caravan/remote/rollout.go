@@ -125,12 +125,11 @@ func (c *RolloutHistory) run(ctx context.Context, out *screen) error {
 	if err != nil {
 		return err
 	}
-	text := historyTable(f).String()
 	if c.JSON {
-		text, err = printableJSON(f.History, true)
+		return finishJSON(out, f.History)
 	}
-	out.finish(text)
-	return err
+	out.finish(historyTable(f).String())
+	return nil
 }
 
 func historyTable(f api.FunctionStatus) (t table) {

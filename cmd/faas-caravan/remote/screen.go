@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/faas-caravan/faas-caravan/cmd/faas-caravan/layout"
 )
 
 // screen shows a frame that changes. On a terminal each frame replaces the
@@ -62,6 +64,15 @@ func (s *screen) warn(warning string) {
 
 // finish replaces the frame with text that stays, however long it is.
 func (s *screen) finish(text string) {
+	if s.size != nil {
+		width, _ := s.measure()
+		text = layout.Wrap(text, width)
+	}
+	s.finishVerbatim(text)
+}
+
+// finishVerbatim is for text that a new line break would change, such as JSON.
+func (s *screen) finishVerbatim(text string) {
 	if s.drawn > 0 {
 		s.draw("")
 	}
@@ -70,18 +81,23 @@ func (s *screen) finish(text string) {
 
 func finishJSON[T any](s *screen, value T) error {
 	text, err := printableJSON(value, true)
-	s.finish(text)
+	s.finishVerbatim(text)
 	return err
 }
 
-// draw cuts the frame to the terminal, since a line that wrapped or scrolled could not be replaced.
-func (s *screen) draw(frame string) {
-	const wrapOff, wrapOn, clearLine, clearBelow = "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"
+func (s *screen) measure() (width, height int) {
 	width, height, err := s.size()
 	if err != nil || width < 10 || height < 3 {
-		width, height = 80, 24
+		return 80, 24
 	}
-	lines := strings.Split(frame, "\n")
+	return width, height
+}
+
+// draw fits the frame to the terminal itself, since a line that the terminal wrapped or scrolled could not be replaced.
+func (s *screen) draw(frame string) {
+	const wrapOff, wrapOn, clearLine, clearBelow = "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"
+	width, height := s.measure()
+	lines := strings.Split(layout.Wrap(frame, width), "\n")
 	lines = lines[:len(lines)-1]
 	if fit := height - 2; len(lines) > fit+1 {
 		lines = append(lines[:fit], fmt.Sprintf("(%d more lines)", len(lines)-fit))
@@ -93,10 +109,8 @@ func (s *screen) draw(frame string) {
 	}
 	b.WriteString(wrapOff)
 	for _, line := range lines {
-		if runes := []rune(line); len(runes) >= width {
-			line = string(runes[:width-4]) + "..."
-		}
-		b.WriteString(line + clearLine + "\n")
+		// Clearing after a full line would take its last character.
+		b.WriteString(clearLine + line + "\n")
 	}
 	fmt.Fprint(s.out, b.String()+wrapOn+clearBelow)
 	s.drawn = len(lines)

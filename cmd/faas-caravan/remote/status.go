@@ -46,13 +46,13 @@ func (c *Status) run(ctx context.Context, out *screen) error {
 	if c.Name == "" {
 		render = c.renderList
 	}
+	if c.JSON {
+		out.size = nil // so that it is neither wrapped nor redrawn
+	}
 	if !c.Watch {
 		frame, err := render(ctx, gateway, id)
 		out.finish(frame)
 		return err
-	}
-	if c.JSON {
-		out.size = nil
 	}
 	err = poll(ctx, watchInterval, out, func() (bool, error) {
 		frame, err := render(ctx, gateway, id)
@@ -90,7 +90,7 @@ func (c *Status) renderList(ctx context.Context, gateway *client, in spec.ID) (s
 		text := functionTable(functions).String()
 		for _, t := range []table{scheduleTable(functions), backlogTable(functions)} {
 			if t != nil {
-				text += "\n" + t.wrapped()
+				text += "\n" + t.String()
 			}
 		}
 		return text + queueProblem(ctx, gateway), nil
@@ -108,7 +108,7 @@ func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (st
 	case c.JSON:
 		return printableJSON(f, !c.Watch)
 	}
-	text := summaryTable(f).wrapped()
+	text := summaryTable(f).String()
 	if len(f.RecentCalls) > 0 {
 		text += "\n" + callsTable(f).String()
 	}
@@ -126,7 +126,7 @@ func queueProblem(ctx context.Context, gateway *client) string {
 	}
 	var t table
 	t.add("No async calls:", list.Queue.Problem)
-	return "\n" + t.wrapped()
+	return "\n" + t.String()
 }
 
 func nameOf(f api.FunctionStatus) string {
@@ -158,7 +158,7 @@ func recentErrors(f api.FunctionStatus) string {
 func summaryTable(f api.FunctionStatus) (t table) {
 	t.add("Function:", nameOf(f))
 	t.add("Image:", f.Image)
-	t.add("Pinned to:", cmp.Or(f.PinnedImage, "nothing: "+f.ImageNote))
+	t.add("Pinned to:", cmp.Or(shortDigest(f.PinnedImage), "nothing: "+f.ImageNote))
 	t.add("Revision:", strconv.Itoa(f.Revision))
 	switch state := stateOf(f); state {
 	case report.Progressing:
@@ -184,6 +184,12 @@ func summaryTable(f api.FunctionStatus) (t table) {
 		t.addSchedule(f.Schedule)
 	}
 	return t
+}
+
+// shortDigest is the start of an image's digest, as Docker shows it. The whole would not fit a line.
+func shortDigest(image string) string {
+	_, digest, _ := strings.Cut(image, "@")
+	return fmt.Sprintf("%.19s", digest)
 }
 
 func replicaTable(replicas []report.Replica) (t table) {

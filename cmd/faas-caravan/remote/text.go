@@ -3,15 +3,14 @@ package remote
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf16"
-	"unicode/utf8"
 
-	"github.com/mitchellh/go-wordwrap"
+	"github.com/faas-caravan/faas-caravan/cmd/faas-caravan/layout"
 )
 
 // printable spells out whatever a terminal would act on. All text from the server passes through it.
@@ -60,17 +59,10 @@ func (t *table) add(cells ...string) {
 	*t = append(*t, cells)
 }
 
+// String fits the table to the terminal by wrapping its last column, which is the place for a reason.
 func (t table) String() string {
-	var aligned, b strings.Builder
-	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, row := range t {
-		fmt.Fprintln(w, strings.Join(row, "\t"))
-	}
-	_ = w.Flush() // A Builder takes every write.
-	for line := range strings.Lines(aligned.String()) {
-		b.WriteString(strings.TrimRight(line, " \n") + "\n")
-	}
-	return b.String()
+	width, _ := layout.Width(os.Stdout)
+	return layout.Table(t, width)
 }
 
 // under returns the rows below a heading, or no table if there are none.
@@ -81,26 +73,7 @@ func (t table) under(heading ...string) table {
 	return append(table{heading}, t...)
 }
 
-// wrapped breaks the last column between words, so that the table fits 80 columns if they do.
-func (t table) wrapped() string {
-	const lineWidth, leastRoom, padding = 80, 24, 2
-	last, room := len(t[0])-1, lineWidth
-	for column := range last {
-		width := 0
-		for _, row := range t {
-			width = max(width, utf8.RuneCountInString(row[column]))
-		}
-		room -= width + padding
-	}
-	var broken table
-	for _, row := range t {
-		lead := row[:last:last]
-		for line := range strings.SplitSeq(wordwrap.WrapString(row[last], uint(max(room, leastRoom))), "\n") {
-			broken, lead = append(broken, append(lead, line)), make([]string, last)
-		}
-	}
-	return broken.String()
-}
+func (t table) wrapped() string { return t.String() }
 
 // age is the time since then, in its largest unit.
 func age(then time.Time) string {
