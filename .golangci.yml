@@ -101,6 +101,10 @@ linters:
           files: ["${config-path}/relay/**"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider, desc: the relay is a process of its own}
+        agent-imports-no-provider:
+          files: ["${config-path}/agent/**"]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider, desc: the agent is a process of its own}
         decisions-do-no-io:
           files: ["**/provider/decide/**", "**/provider/model/**"]
           deny:

@@ -94,7 +94,7 @@ func TestCountThatWasSetHoldsForTheWindowAlsoOverARestart(t *testing.T) {
 func TestScalingLabelsThatMakeNoSenseAreRefused(t *testing.T) {
 	t.Parallel()
 	for want, option := range map[string]harness.Option{
-		"rps, capacity":                     harness.Scaling("type", "cpu"),
+		"rps, capacity":                     harness.Scaling("type", "gpu"),
 		"is above":                          harness.All(harness.Scaling("min", "3"), harness.Scaling("max", "2")),
 		"com.openfaas.scale.zero-duration?": harness.Scaling("zero_duration", "1m"),
 	} {

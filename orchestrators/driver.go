@@ -17,6 +17,7 @@ type Driver interface {
 	Workloads
 	Secrets
 	Logs
+	Meter
 
 	// Connect checks the cluster and the settings. It is called until it
 	// succeeds, before any other method but Examine. ErrInvalid means that

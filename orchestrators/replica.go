@@ -40,6 +40,10 @@ type Replica struct {
 	CreatedAt       time.Time
 	// StartedAt is when the process last started, once the platform has said.
 	StartedAt time.Time
+	// Container is the engine's ID for the process, on Swarm.
+	Container string
+	// MemoryLimit is set by a platform that limits a replica even where its spec does not.
+	MemoryLimit int64
 	// Restarts is how many failures in its slot the platform remembers.
 	Restarts int
 }

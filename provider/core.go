@@ -18,6 +18,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/usage"
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
@@ -34,6 +35,7 @@ type core struct {
 	peers      *peers.Peers
 	proxy      *proxy.Proxy
 	tracker    *track.Tracker
+	usage      *usage.Sampler
 	sweeper    *sweep.Sweeper
 	reconciler *reconcile.Reconciler
 	queue      *async.Queue
@@ -69,6 +71,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 		Identify: func(call *fasthttp.RequestCtx) token.Caller { return c.guard.Caller(call) },
 	})
 	c.tracker = track.New(track.Config{Driver: driver, Cluster: cluster, Store: c.store, Proxy: c.proxy, Dial: links.dial, Logger: logger})
+	c.usage = usage.New(driver, logger)
 	c.sweeper = sweep.New(driver, c.store, logger)
 	c.queue = async.New(async.Config{
 		Settings: config.Async, Proxy: c.proxy, Budget: memory, Logger: logger,
@@ -76,7 +79,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 		Functions: func() []spec.ID { return c.manager.IDs() },
 	})
 	c.reconciler = reconcile.New(reconcile.Config{
-		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper,
+		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper, Usage: c.usage,
 		CallLimit: callLimit, HoldTimeout: config.HoldTimeout, Backlog: c.queue.Due, RolloutEnded: config.Metrics.RolloutEnded, Logger: logger,
 	})
 	c.scheduler = schedule.New(schedule.Config{
@@ -84,7 +87,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 	})
 	c.manager = manage.New(manage.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
-		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog,
+		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog, Usage: c.usage,
 	})
 	c.guard = access.New(config.Credentials, c.manager, logger)
 	c.logs = logs.New(driver, c.manager, logger)
@@ -106,7 +109,7 @@ func (c *core) load(ctx context.Context) error {
 // run follows load, and returns once ctx has ended and every loop with it.
 func (c *core) run(ctx context.Context) {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.queue.Run, c.scheduler.Run} {
+	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.usage.Run, c.queue.Run, c.scheduler.Run} {
 		parts.Go(func() { run(ctx) })
 	}
 	parts.Wait()

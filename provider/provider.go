@@ -145,7 +145,7 @@ func (p *Provider) Run(ctx context.Context) error {
 	}
 	running.Go(func() { c.run(life) })
 	c.tracker.WaitProbed(ctx)
-	p.config.Metrics.Follow(c.manager.All, c.proxy, c.queue)
+	p.config.Metrics.Follow(c.manager.All, metrics.Usage(c.usage.All), c.proxy, c.queue)
 	s := &parts{core: c, submit: &submit.Handler{Queue: c.queue, Identify: c.guard.Caller, Logger: p.config.Logger}, api: api.New(api.Config{
 		Control: c.manager, WritesBy: func(author string) api.Writes { return c.manager.As(author) }, Tokens: c.manager,
 		Guard: c.guard, Queue: c.queue, Logs: c.logs, Standalone: p.config.Standalone,

@@ -23,6 +23,7 @@ const (
 	readConnections  = 12
 	writeConnections = 8
 	logConnections   = 8
+	statsConnections = 6
 	// watchConnections serves two watches, so that a new one need not wait for the last to close.
 	watchConnections = 6
 	// parallelReads leaves connections for other callers while one reads in bulk.
@@ -32,7 +33,7 @@ const (
 )
 
 // clients has a pool of connections for each kind of work, so that none can starve another.
-type clients struct{ reads, writes, logs, watches *api.Client }
+type clients struct{ reads, writes, logs, stats, watches *api.Client }
 
 func parseAddress(text string) (*url.URL, error) {
 	address, err := url.Parse(strings.TrimSpace(text))
@@ -79,6 +80,7 @@ func newClients(settings *api.Config, address *url.URL, report func(error)) (cli
 		reads:   pool(readConnections, requestTimeout),
 		writes:  pool(writeConnections, requestTimeout),
 		logs:    pool(logConnections, requestTimeout),
+		stats:   pool(statsConnections, requestTimeout),
 		watches: pool(watchConnections, 0),
 	}
 	return all, failure

@@ -53,6 +53,7 @@ func describeReplicas(w *orchestrators.Workload, allocations []allocation) {
 		w.Failures = max(w.Failures, failures[a.slot()])
 		if !a.ended() {
 			replica := a.replica(summary)
+			replica.MemoryLimit = a.memoryLimit()
 			replica.Restarts = failures[a.slot()]
 			w.Replicas = append(w.Replicas, replica)
 		}

@@ -41,6 +41,8 @@ type Driver struct {
 	engine *client.Client
 	// cluster holds what Connect learnt.
 	cluster atomic.Pointer[clusterFacts]
+	agents *agents
+	kills kills
 }
 
 type clusterFacts struct {
@@ -62,7 +64,7 @@ func New(config Config) (*Driver, error) {
 	if host := engine.DaemonHost(); !strings.HasPrefix(host, "unix://") && !strings.HasPrefix(host, "tcp://") {
 		return nil, orchestrators.Invalid("DOCKER_HOST is %s: use a unix:// or tcp:// address", host)
 	}
-	d := &Driver{config: config, engine: engine}
+	d := &Driver{config: config, engine: engine, agents: newAgents(), kills: kills{byContainer: map[string]killAnswer{}}}
 	d.cluster.Store(&clusterFacts{api: oldestAPI})
 	return d, nil
 }

@@ -40,7 +40,7 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 	if cluster := info.Swarm.Cluster; cluster != nil && cluster.Spec.Orchestration.TaskHistoryRetentionLimit != nil {
 		findings = append(findings, examineHistory(*cluster.Spec.Orchestration.TaskHistoryRetentionLimit))
 	}
-	return append(findings, examineLogDriver(info), examineLimits(info), d.examineSwap(ctx, info, nodes))
+	return append(findings, examineLogDriver(info), examineLimits(info), d.examineSwap(ctx, info, nodes), d.examineAgents(ctx, nodes))
 }
 
 func failed(check string, err error) orchestrators.Finding {

@@ -83,6 +83,7 @@ func replicaOf(task swarm.Task, state orchestrators.ReplicaState, nodes nodesByI
 		NodeName:  nodes[task.NodeID].Description.Hostname,
 		State:     state,
 		CreatedAt: task.CreatedAt,
+		Container: containerOf(task),
 	}
 	if state != orchestrators.Pending && !isFinal(task.Status.State) {
 		ip, labels := addressOf(task, networkID), labelsOf(task)

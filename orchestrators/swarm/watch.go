@@ -9,6 +9,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 
+	"github.com/faas-caravan/faas-caravan/agent/protocol"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
@@ -101,18 +102,24 @@ type taskVersion struct {
 	id           string
 	version      orchestrators.Version
 	lacksAddress bool
+	kill protocol.Kill
 }
 
 type taskSnapshot map[taskVersion]orchestrators.Owner
 
 func (d *Driver) snapshotTasks(ctx context.Context) (taskSnapshot, error) {
 	tasks, err := d.listTasks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d.followExits(ctx, tasks)
 	snapshot := make(taskSnapshot, len(tasks))
 	now := time.Now()
 	for _, task := range tasks {
-		snapshot[taskVersion{task.ID, versionOf(task.Meta), lacksAddress(task, now)}] = orchestrators.Owner(labelsOf(task)[ownerLabel])
+		version := taskVersion{task.ID, versionOf(task.Meta), lacksAddress(task, now), d.kills.of(containerOf(task)).kill}
+		snapshot[version] = orchestrators.Owner(labelsOf(task)[ownerLabel])
 	}
-	return snapshot, err
+	return snapshot, nil
 }
 
 func changedOwners(before, after taskSnapshot) map[orchestrators.Owner]bool {

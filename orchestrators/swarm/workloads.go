@@ -68,11 +68,11 @@ func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID
 
 // ListWorkloads implements orchestrators.Workloads. A task's name starts with
 // its service's, so both are found by one prefix and neither read waits for the other.
-func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owner) ([]orchestrators.Workload, error) {
+func (d *Driver) ListWorkloads(parent context.Context, owners ...orchestrators.Owner) ([]orchestrators.Workload, error) {
 	var services []swarm.Service
 	var tasks []swarm.Task
 	var nodes nodesByID
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(parent)
 	group.Go(func() (err error) {
 		services, err = d.engine.ServiceList(ctx, swarm.ServiceListOptions{Filters: d.nameFilter(d.ownerPrefixes(owners)...)})
 		return classify(err)
@@ -83,6 +83,7 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 		return nil, err
 	}
 
+	d.askAboutNewExits(parent, tasks)
 	tasksOf := map[string][]swarm.Task{}
 	for _, task := range tasks {
 		tasksOf[task.ServiceID] = append(tasksOf[task.ServiceID], task)
@@ -91,7 +92,7 @@ func (d *Driver) ListWorkloads(ctx context.Context, owners ...orchestrators.Owne
 	networkID, now := d.cluster.Load().networkID, time.Now()
 	for _, service := range services {
 		if id, ok := d.workloadID(service.Spec.Name); ok && d.owns(service.Spec.Labels) {
-			workloads = append(workloads, workloadOf(id, service, tasksOf[service.ID], nodes, networkID, now))
+			workloads = append(workloads, d.kills.correct(workloadOf(id, service, tasksOf[service.ID], nodes, networkID, now)))
 		}
 	}
 	return workloads, nil

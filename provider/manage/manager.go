@@ -12,6 +12,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/usage"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
@@ -37,6 +38,7 @@ type Config struct {
 	Store   *store.Store
 	Tracker *track.Tracker
 	Peers   *peers.Peers
+	Usage   *usage.Sampler
 	Inputs  *inputs.Source
 	Images  Resolver
 	// Schedule describes a function's schedule, if it has one.

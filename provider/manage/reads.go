@@ -89,7 +89,7 @@ func (m *Manager) Replicas(ctx context.Context, id spec.ID) ([]report.Replica, e
 	if err != nil {
 		return nil, err
 	}
-	return f.tracked.Replicas(), nil
+	return m.config.Usage.Describe(f.tracked.Owner, f.tracked.Replicas()), nil
 }
 
 // History returns the revisions that are kept, oldest first.

@@ -30,11 +30,13 @@ func (l *loop) measureLoad(snapshot track.Snapshot) scaling.Load {
 func (l *loop) autoscale(snapshot track.Snapshot, load scaling.Load) *record.Function {
 	f, now := snapshot.Record, time.Now()
 	if !f.Live() {
+		l.Usage.Follow(l.function.Owner, snapshot.View, pace.Forever, l.function.Changed)
 		return f
 	}
 	all := l.Peers.Share(l.function.Owner)
 	l.function.ShareWith(all.Senders)
 	all.Count(load)
+	l.Usage.Follow(l.function.Owner, snapshot.View, all.Load.Idle, l.function.Changed)
 
 	// Whoever raised the count may be waiting to call until a replica is available.
 	starting := len(snapshot.Available) == 0 && now.Sub(f.ScaledAt) < l.HoldTimeout
@@ -45,7 +47,8 @@ func (l *loop) autoscale(snapshot track.Snapshot, load scaling.Load) *record.Fun
 	backlog.Calls, backlog.Since = l.Backlog(f.ID)
 	count := l.scaler.Decide(now, scaling.State{
 		Policy: revision.Spec.Scaling, MaxInflight: revision.Watchdog().MaxInflight, Replicas: f.Replicas, ScaledAt: f.ScaledAt,
-		Load: all.Load, Backlog: backlog, Senders: all.Senders, Busiest: all.Busiest, Held: demand || snapshot.CallExpected, Uncertain: all.Partial || starting,
+		Load: all.Load, CPU: l.Usage.CPU(l.function.Owner), Backlog: backlog, Senders: all.Senders, Busiest: all.Busiest,
+		Held: demand || snapshot.CallExpected, Uncertain: all.Partial || starting,
 	})
 	if count == f.Replicas {
 		return f

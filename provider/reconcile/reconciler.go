@@ -15,6 +15,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/usage"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
@@ -32,6 +33,7 @@ type Config struct {
 	Store   *store.Store
 	Tracker *track.Tracker
 	Peers   *peers.Peers
+	Usage   *usage.Sampler
 	Inputs  *inputs.Source
 	Sweeper *sweep.Sweeper
 	// CallLimit and HoldTimeout bound calls.

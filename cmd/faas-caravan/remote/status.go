@@ -101,7 +101,7 @@ func (c *Status) renderList(ctx context.Context, gateway *client, in spec.ID) (s
 }
 
 func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (string, error) {
-	f, err := gateway.function(ctx, id, "replicas")
+	f, err := gateway.function(ctx, id, "replicas", "usage")
 	switch {
 	case err != nil:
 		return "", err
@@ -113,7 +113,7 @@ func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (st
 		text += "\n" + callsTable(f).String()
 	}
 	if len(f.ReplicaDetails) > 0 {
-		text += "\n" + replicaTable(f.ReplicaDetails).String()
+		text += "\n" + replicaTable(f.ReplicaDetails).String() + usageText(f.ReplicaDetails)
 	}
 	return text + queueProblem(ctx, gateway), nil
 }

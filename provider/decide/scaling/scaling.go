@@ -23,6 +23,13 @@ func (l Load) Plus(other Load) Load {
 	return Load{RPS: l.RPS + other.RPS, Concurrency: l.Concurrency + other.Concurrency, Idle: min(l.Idle, other.Idle)}
 }
 
+// CPU is what a function's replicas use together. Unlike a Load, it is whole at each provider.
+type CPU struct {
+	MilliCPU float64
+	// Complete says that every running replica has a figure, and that there is one.
+	Complete bool
+}
+
 // backlogPatience is how long a backlog has to clear by itself, unless it is the function's metric.
 const backlogPatience = 5 * time.Second
 
@@ -42,6 +49,7 @@ type State struct {
 	Replicas int
 	ScaledAt time.Time
 	Load     Load
+	CPU      CPU
 	Backlog  Backlog
 	// MaxInflight, if set, is the most calls that one replica takes. Senders is how
 	// many providers divide it, and Busiest the concurrency at the one with the most.
@@ -105,15 +113,19 @@ func (state State) asked(now time.Time) int {
 	if policy.ManualMax > 0 {
 		return state.Replicas
 	}
-	needed := load.RPS / policy.Target
-	if policy.Metric == spec.Capacity {
-		needed = load.Concurrency / policy.Target
-	}
-	if backlog := state.Backlog; policy.Metric == spec.Queue {
-		needed = float64(backlog.Calls) / policy.Target
-	} else if backlog.Calls > backlog.Concurrency && !backlog.Since.IsZero() && now.Sub(backlog.Since) >= backlogPatience {
-		// More replicas than calls that may run would be idle.
-		needed = max(needed, min(float64(backlog.Calls)/policy.Target, float64(backlog.Concurrency)))
+	var needed float64
+	switch policy.Metric {
+	case spec.Queue:
+		needed = float64(state.Backlog.Calls) / policy.Target
+	case spec.CPU:
+		if needed = state.CPU.MilliCPU / policy.Target; !state.CPU.Complete {
+			// The replicas without figures may need all that there is.
+			needed = max(needed, float64(state.Replicas))
+		}
+	case spec.Capacity:
+		needed = max(load.Concurrency/policy.Target, state.Backlog.needs(now, policy.Target))
+	default:
+		needed = max(load.RPS/policy.Target, state.Backlog.needs(now, policy.Target))
 	}
 	if state.MaxInflight > 0 {
 		// Whatever the metric, fewer replicas than this would leave calls waiting.
@@ -122,6 +134,15 @@ func (state State) asked(now time.Time) int {
 	// A load that is exactly on target must not round up through measuring error.
 	const tolerance = 0.01
 	return int(min(max(math.Ceil(needed-tolerance), float64(policy.Min)), float64(policy.Max)))
+}
+
+// needs returns the replicas for a backlog that has not cleared by itself, where the target counts calls.
+func (b Backlog) needs(now time.Time, target float64) float64 {
+	if b.Calls <= b.Concurrency || b.Since.IsZero() || now.Sub(b.Since) < backlogPatience {
+		return 0
+	}
+	// More replicas than calls that may run would be idle.
+	return min(float64(b.Calls)/target, float64(b.Concurrency))
 }
 
 // InflightShare returns how many calls one of the senders may have at a replica.

@@ -109,7 +109,7 @@ func TestOnlyANewerFieldRaisesTheFormat(t *testing.T) {
 }
 
 func TestAMetricThatFormat1LacksRaisesTheFormat(t *testing.T) {
-	for metric, want := range map[spec.Metric]byte{spec.Capacity: '1', spec.Queue: '2'} {
+	for metric, want := range map[spec.Metric]byte{spec.Capacity: '1', spec.Queue: '2', spec.CPU: '3'} {
 		f := must.Value(Decode[Function](fixture(1, "function")))
 		f.Revisions[1].Spec.Scaling.Metric = metric
 		if stored := must.Value(Encode(f)); stored[0] != want {

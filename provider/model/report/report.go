@@ -102,6 +102,8 @@ type Replica struct {
 	// Reason says why the replica is not available.
 	Reason   string `json:"reason,omitempty"`
 	InFlight int    `json:"inFlight"`
+	// Usage is absent while the replica has no figures.
+	Usage *ReplicaUsage `json:"usage,omitempty"`
 }
 
 // Revision is one entry of a function's history.

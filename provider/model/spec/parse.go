@@ -52,7 +52,7 @@ func Parse(d types.FunctionDeployment) (ID, *Spec, error) {
 	err = cmp.Or(
 		checkImage(s.Image), checkEnv(s.Sent), checkLabels(id, s.Sent),
 		limitsErr, requestsErr, checkRequests(s.Requests, s.Limits),
-		secretsErr, constraintsErr, newSettings(s.Sent).readAll(s), checkSchedule(s),
+		secretsErr, constraintsErr, newSettings(s.Sent).readAll(s), checkSchedule(s), checkCPUTarget(s),
 	)
 	if err = cmp.Or(err, checkSize("function", s)); err != nil {
 		return ID{}, nil, err

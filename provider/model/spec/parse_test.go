@@ -120,7 +120,7 @@ func TestRefusalsNameTheFieldAndTheFix(t *testing.T) {
 		`"labels":{"~scale.max":"0"}`:                          "from 1 to 1000",
 		`"labels":{"~scale.min":"5","~scale.max":"2"}`:         "is above",
 		`"labels":{"~scale.min":"0","~scale.zero":"false"}`:    "remove one",
-		`"labels":{"~scale.type":"cpu"}`:                       "use one of rps, capacity",
+		`"labels":{"~scale.type":"gpu"}`:                       "use one of rps, capacity",
 		`"labels":{"~scale.target":"NaN"}`:                     "not a number",
 		`"labels":{"~scale.target-proportion":"90"}`:           "0.9 or 90%",
 		`"labels":{"~scale.zero-duration":"0"}`:                "out of range",

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"strings"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
@@ -9,6 +10,7 @@ import (
 const (
 	defaultMaxReplicas = 20
 	leastTarget        = 0.001
+	leastMillicores    = 5
 	mostTarget         = 1_000_000
 )
 
@@ -30,12 +32,15 @@ func readScaling(s *settings) Scaling {
 		scaling.Max, scaling.ManualMax = scaling.Min, scaling.Max
 	}
 
-	target, proportion := 50.0, 0.9
-	read(s, &target, parseTarget, scaleKeys+"target")
+	read(s, &scaling.Metric, oneOf(RPS, Capacity, Queue, CPU), scaleKeys+"type")
+	target, proportion, parse := 50.0, 0.9, parseTarget
+	if scaling.Metric == CPU {
+		parse = parseMillicores
+	}
+	read(s, &target, parse, scaleKeys+"target")
 	read(s, &proportion, parseProportion, scaleKeys+"target-proportion")
 	scaling.Target = target * proportion
 
-	read(s, &scaling.Metric, oneOf(RPS, Capacity, Queue), scaleKeys+"type")
 	read(s, &scaling.DownWindow, durationWithin(0, time.Hour), scaleKeys+"down.window")
 	return scaling
 }
@@ -59,6 +64,24 @@ func parseTarget(text string) (float64, error) {
 		return 0, orchestrators.Invalid("%.80q is not a number from %v to %d", text, leastTarget, mostTarget)
 	}
 	return target, nil
+}
+
+// parseMillicores takes the m of limits.cpu too. A fraction or a percentage is a sign of another unit.
+func parseMillicores(text string) (float64, error) {
+	target, ok := decimal(strings.TrimSuffix(fold(text), "m"))
+	if !ok || target < leastMillicores || target > mostTarget {
+		return 0, orchestrators.Invalid("%.80q is not a number of millicores from %d to %d: write half a core as 500", text, leastMillicores, mostTarget)
+	}
+	return target, nil
+}
+
+// checkCPUTarget refuses a target that a replica is never allowed to exceed, so that nothing could raise the count.
+func checkCPUTarget(s *Spec) error {
+	if scaling, limit := s.Scaling, s.Limits.MilliCPU; scaling.Metric == CPU && scaling.Max > scaling.Min && limit > 0 && scaling.Target >= float64(limit) {
+		return orchestrators.Invalid("%starget times target-proportion is %.0f millicores, which limits.cpu (%dm) keeps a replica from passing: lower the one or raise the other",
+			scaleKeys, scaling.Target, limit)
+	}
+	return nil
 }
 
 func parseProportion(text string) (float64, error) {

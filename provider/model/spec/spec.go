@@ -90,12 +90,17 @@ const (
 	Capacity Metric = "capacity"
 	// Queue is async calls that wait or run.
 	Queue Metric = "queue"
+	// CPU is millicores.
+	CPU Metric = "cpu"
 )
 
 // RecordFormat is the oldest format of a function's record whose readers know the metric.
 func (m Metric) RecordFormat() int {
-	if m == Queue {
+	switch m {
+	case Queue:
 		return 2
+	case CPU:
+		return 3
 	}
 	return 1
 }

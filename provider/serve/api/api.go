@@ -43,6 +43,8 @@ type Functions interface {
 	Status(ctx context.Context, id spec.ID) (report.Function, error)
 	List(namespace string) ([]report.Function, error)
 	Replicas(ctx context.Context, id spec.ID) ([]report.Replica, error)
+	// Usage returns nil if it is unknown. Replicas then has the same figures.
+	Usage(ctx context.Context, id spec.ID) *report.Usage
 	// History lists revisions oldest first.
 	History(ctx context.Context, id spec.ID) ([]report.Revision, error)
 }

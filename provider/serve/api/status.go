@@ -38,6 +38,8 @@ type FunctionStatus struct {
 	AvailableReplicas      int               `json:"availableReplicas"`
 	report.Progress
 
+	// Usage answers ?usage=1.
+	Usage *report.Usage `json:"usage,omitempty"`
 	// ReplicaDetails answers ?replicas=1, and History ?history=1.
 	ReplicaDetails []report.Replica `json:"replicaDetails,omitzero"`
 	History        []Revision       `json:"history,omitzero"`
@@ -106,6 +108,10 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
+	withUsage, err := r.flag("usage")
+	if err != nil {
+		return err
+	}
 	if r.name == EveryFunction {
 		if withReplicas || withHistory {
 			return orchestrators.Invalid("replicas and history are given for one function at a time: name it in place of %s", EveryFunction)
@@ -121,6 +127,9 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 		return err
 	}
 	status := r.newFunctionStatus(f)
+	if withUsage {
+		status.Usage = a.config.Control.Usage(ctx, id)
+	}
 	if withReplicas {
 		replicas, err := a.config.Control.Replicas(ctx, id)
 		if err != nil {
