@@ -63,19 +63,22 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 
 func handler(n *node, key string) http.Handler {
 	routes := http.NewServeMux()
-	routes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	routes.Handle("POST "+protocol.UsagePath, answer(key, n.usage))
-	routes.Handle("POST "+protocol.KillsPath, answer(key, n.kills))
-	return routes
-}
-
-func answer[T any](key string, about func(now time.Time, ids []string) (map[string]T, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+key)) != 1 {
+	routes.Handle("POST "+protocol.UsagePath, answer(n.usage))
+	routes.Handle("POST "+protocol.KillsPath, answer(n.kills))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/healthz":
+		case subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+key)) == 1:
+			routes.ServeHTTP(w, r)
+		default:
 			w.Header().Set("Connection", "close")
 			http.Error(w, "only providers may ask", http.StatusUnauthorized)
-			return
 		}
+	})
+}
+
+func answer[T any](about func(now time.Time, ids []string) (map[string]T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		var ids []string
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, protocol.MaxBytes)).Decode(&ids); err != nil {
 			http.Error(w, "send a list of containers' IDs: "+err.Error(), http.StatusBadRequest)

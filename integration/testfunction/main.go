@@ -21,6 +21,10 @@ func main() {
 		}
 		return
 	}
+	if len(os.Args) > 2 && os.Args[1] == "-allocate" {
+		allocateAsChild(os.Args[2])
+		return
+	}
 	config, err := readSettings()
 	if err != nil {
 		log.Fatal(err)

@@ -41,6 +41,8 @@ var routes = map[string]func(*call) error{
 	"print":     output,    // the body, or ?mb=N of lines, to stdout or ?to=stderr
 	"allocate":  allocate,  // keeps ?mb=N of memory
 	"fetch":     fetch,     // relays GET ?url=, or with &async=true an async POST
+	"fork":      fork,      // a child process fills ?mb=N, and its death ends this one unless ?survive=true
+	"burn":      burn,      // uses ?millicores=N from now on
 	"callback":  callback,  // keeps the request as a reply.Callback
 	"callbacks": callbacks, // those kept, after the first ?skip=N
 }

@@ -2,13 +2,17 @@ package remote
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// usageText is a table of what the replicas use, after an empty line.
+// usageText is a table of what the replicas use, after an empty line. It is empty if none has figures.
 func usageText(replicas []report.Replica) string {
+	if !slices.ContainsFunc(replicas, func(r report.Replica) bool { return r.Usage != nil }) {
+		return ""
+	}
 	var t table
 	for _, r := range replicas {
 		id := fmt.Sprintf("%.12s", r.ID)
@@ -19,9 +23,6 @@ func usageText(replicas []report.Replica) string {
 		} else if r.Available {
 			t.add(id, "unknown", "unknown")
 		}
-	}
-	if len(t) == 0 {
-		return ""
 	}
 	return "\n" + t.under("REPLICA", "CPU", "MEMORY").String()
 }
