@@ -29,6 +29,7 @@ import (
 const (
 	functionPackage = "github.com/faas-caravan/faas-caravan/integration/testfunction"
 	entrypoint      = "/function"
+	stepPackage     = "github.com/faas-caravan/faas-caravan/integration/testimage/step"
 )
 
 // Variant is what sets one image of the test function apart from another.
@@ -40,6 +41,8 @@ type Variant struct {
 	Env []string
 	// Arch, if set, is the architecture that the image claims in place of this machine's.
 	Arch string
+	// Step adds /step, for the RUN lines of a build that starts from this image.
+	Step bool
 }
 
 // The variants that stand for the official templates.
@@ -115,19 +118,32 @@ func (v Variant) build() (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(image, layer)
+	if !v.Step {
+		return mutate.AppendLayers(image, layer)
+	}
+	step, err := stepLayer()
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(image, layer, step)
 }
 
-// functionLayer holds the binary and a /tmp for its lock file. Every variant shares it.
-var functionLayer = sync.OnceValues(func() (v1.Layer, error) {
-	binary, err := compile()
+// Every variant shares these.
+var (
+	functionLayer = sync.OnceValues(func() (v1.Layer, error) { return programLayer(functionPackage, entrypoint) })
+	stepLayer     = sync.OnceValues(func() (v1.Layer, error) { return programLayer(stepPackage, "/step") })
+)
+
+// programLayer holds a binary, and a /tmp for the function's lock file.
+func programLayer(pkg, path string) (v1.Layer, error) {
+	binary, err := compile(pkg)
 	if err != nil {
 		return nil, err
 	}
 	var archive bytes.Buffer
 	files := tar.NewWriter(&archive)
 	tmpErr := files.WriteHeader(&tar.Header{Name: "tmp/", Typeflag: tar.TypeDir, Mode: 0o1777})
-	headerErr := files.WriteHeader(&tar.Header{Name: entrypoint[1:], Mode: 0o755, Size: int64(len(binary))})
+	headerErr := files.WriteHeader(&tar.Header{Name: path[1:], Mode: 0o755, Size: int64(len(binary))})
 	_, contentErr := files.Write(binary)
 	if err := errors.Join(tmpErr, headerErr, contentErr, files.Close()); err != nil {
 		return nil, err
@@ -135,19 +151,19 @@ var functionLayer = sync.OnceValues(func() (v1.Layer, error) {
 	return tarball.LayerFromOpener(func() (io.ReadCloser, error) {
 		return io.NopCloser(bytes.NewReader(archive.Bytes())), nil
 	}, tarball.WithCompressedCaching)
-})
+}
 
-func compile() ([]byte, error) {
+func compile(pkg string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "testfunction")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	path := filepath.Join(dir, "function")
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, functionPackage)
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, pkg)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
 	if output, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("build the test function: %w\n%s", err, output)
+		return nil, fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 	}
 	return os.ReadFile(path)
 }
