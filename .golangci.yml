@@ -19,10 +19,10 @@ linters:
     depguard:
       rules:
         only-drivers-import-an-sdk:
-          files: ["$all", "!**/orchestrators/swarm/**", "!**/orchestrators/nomad/**", "!**/integration/**"]
+          files: ["$all", "!**/orchestrators/swarm/**", "!**/orchestrators/nomad/**", "!**/builder/buildkit/**", "!**/integration/**"]
           deny:
             - pkg: github.com/docker/docker/
-              desc: only orchestrators/swarm speaks to Docker
+              desc: only orchestrators/swarm and builder/buildkit speak to Docker
             - pkg: github.com/hashicorp/nomad
               desc: only orchestrators/nomad speaks to Nomad
         drivers-know-no-provider:
@@ -105,6 +105,12 @@ linters:
           files: ["${config-path}/agent/**"]
           deny:
             - {pkg: github.com/faas-caravan/faas-caravan/provider, desc: the agent is a process of its own}
+        builder-imports-only-the-model:
+          list-mode: lax
+          files: ["${config-path}/builder/**"]
+          allow: [github.com/faas-caravan/faas-caravan/provider/model]
+          deny:
+            - {pkg: github.com/faas-caravan/faas-caravan/provider, desc: the builder is a process of its own}
         decisions-do-no-io:
           files: ["**/provider/decide/**", "**/provider/model/**"]
           deny:

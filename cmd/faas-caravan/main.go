@@ -19,6 +19,7 @@ type commands struct {
 	Queue   queueCommand   `cmd:"" help:"Run the queue that holds async calls."`
 	Relay   relayCommand   `cmd:"" help:"Nomad: pass the calls of one client's functions on to the providers."`
 	Agent   agentCommand   `cmd:"" help:"On a Swarm node, tell providers what its replicas use."`
+	Builder builderCommand `cmd:"" help:"Run the service that builds functions from source."`
 	Status  remote.Status  `cmd:"" help:"Show functions, or one function's replicas."`
 	Rollout remote.Rollout `cmd:"" help:"Wait for, list, promote, abort or undo a function's rollouts."`
 	Async   remote.Async   `cmd:"" help:"List, show, retry or cancel async calls."`
