@@ -154,14 +154,16 @@ func TestBuildEndsWithItsCallerOrItsBuilder(t *testing.T) {
 		stream, err := builder.StartBuild(t, harness.NewSource(t, `RUN ["/step", "say", "asleep", "sleep", "`+nap+`"]`))
 		must.OK(t, err)
 		running := func() bool { return strings.Contains(cluster.Second.Exec(t, "ps", "-eo", "args"), "sleep "+nap) }
+		var ran bool
 		result := harness.FinishBuild(stream, func(line string) {
 			if strings.HasSuffix(line, " asleep") {
-				if !running() {
-					t.Error("the step's process is not to be seen")
-				}
+				ran = running()
 				by(stream)
 			}
 		})
+		if !ran {
+			t.Fatalf("the step was not seen to run: %+v", result)
+		}
 		harness.Eventually(t, harness.Patience, "the step to be killed", func() error {
 			if running() {
 				return errors.New("it runs")

@@ -91,7 +91,7 @@ func NewSource(t T, lines ...string) *Source {
 	name := UniqueName(t)
 	s := &Source{Dir: filepath.Join(dir, "context"), BuildConfig: sdk.BuildConfig{Image: testimage.Open().Address + "/built/" + name + ":latest"}}
 	// The name keeps it from the cache of every other source.
-	s.Write(t, "Dockerfile", fmt.Sprintf("FROM %s\nUSER 0\nWORKDIR /%s\n%s\n", BuildBase(), name, strings.Join(lines, "\n")))
+	s.Write(t, "Dockerfile", fmt.Sprintf("FROM %s\nUSER 0:0\nWORKDIR /%s\n%s\n", BuildBase(), name, strings.Join(lines, "\n")))
 	return s
 }
 
@@ -146,7 +146,7 @@ func FinishBuild(stream *sdk.BuildResultStream, seen func(line string)) (result 
 	var log strings.Builder
 	for message, err := range stream.Results() {
 		if err != nil {
-			message = sdk.BuildResult{Status: sdk.BuildFailed, Error: err.Error()}
+			return BuildResult{Status: sdk.BuildFailed, Error: err.Error(), Log: log.String()}
 		}
 		for _, line := range message.Log {
 			log.WriteString(line + "\n")
