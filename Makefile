@@ -6,7 +6,7 @@ export ORCHESTRATOR GATEWAY KEEP RUN
 # The tests mostly wait for a cluster, so more of them run at once than there are cores.
 CLUSTER_TEST = go test -count=1 -p 1 -parallel 6 $(TESTFLAGS)
 
-.PHONY: build image dist up down test lint unit integration chaos bench compat
+.PHONY: build image dist up down test lint unit integration chaos bench stock compat
 .NOTPARALLEL:
 
 build:
@@ -41,6 +41,9 @@ chaos:
 bench:
 	bash -c '. scripts/lib.sh && need wrk:wrk nginx:nginx-light'
 	scripts/integration sh -c '$(CLUSTER_TEST) -v -bench "$${RUN:-.}" -benchtime 1x -tags bench -timeout 90m ./integration/bench'
+
+stock:
+	scripts/stock $(CLUSTER_TEST) -tags stock -timeout 30m -v ./integration/stock
 
 compat:
 	DOCKER_VERSION=20.10 NOMAD_VERSION=1.6.3 $(MAKE) integration KEEP=

@@ -48,6 +48,11 @@ func (c *Cluster) newClient(address, installation string) *Client {
 	}
 }
 
+// Connect returns a client of an installation outside the test clusters. Only what goes through its API works.
+func Connect(address, password string) *Client {
+	return (&Cluster{Password: password}).newClient(address, "")
+}
+
 // NewRequest keeps the path and query as they are escaped. A request under /system/ carries the login.
 func (c *Client) NewRequest(t T, method, target string, body io.Reader) *http.Request {
 	t.Helper()
