@@ -33,7 +33,7 @@ unit:
 	go test -race ./...
 
 integration:
-	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags integration -timeout 15m ./orchestrators/$$ORCHESTRATOR ./integration'
+	scripts/integration --together scripts/suite -count=1 -p 1 -parallel $(if $(ORCHESTRATOR),6,4) -run "$$RUN" -tags integration -timeout 15m $(TESTFLAGS)
 
 chaos:
 	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags chaos -timeout 90m -v ./integration/chaos'

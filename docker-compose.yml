@@ -56,6 +56,12 @@ services:
     hostname: swarm-worker
     networks: {cluster: {ipv4_address: "${CLUSTER_NET}.11"}}
 
+  swarm-spare:
+    <<: *swarm-node
+    profiles: [spare]
+    hostname: swarm-spare
+    networks: {cluster: {ipv4_address: "${CLUSTER_NET}.12"}}
+
   nomad-server:
     <<: *nomad-node
     hostname: nomad-server
@@ -75,6 +81,14 @@ services:
     command: [/opt/node/nomad-client, -dc=dc2, -meta=zone=b]
     environment: {CLUSTER_NET: "${CLUSTER_NET}", IMAGE_DELAY: 5s}
     networks: {cluster: {ipv4_address: "${CLUSTER_NET}.22"}}
+
+  nomad-spare:
+    <<: *nomad-node
+    profiles: [spare]
+    hostname: nomad-spare
+    command: [/opt/node/nomad-client, -dc=dc1, -meta=zone=c]
+    environment: {CLUSTER_NET: "${CLUSTER_NET}", IMAGE_DELAY: 24h}
+    networks: {cluster: {ipv4_address: "${CLUSTER_NET}.23"}}
 
   # For make up: an internal network cannot publish a port, so this relays one.
   relay:

@@ -105,9 +105,10 @@ func TestEverySystemRouteNeedsTheLogin(t *testing.T) {
 		"wrong password": func(r *http.Request) { r.SetBasicAuth(harness.User, cluster.Password+"x") },
 		"wrong user":     func(r *http.Request) { r.SetBasicAuth("root", cluster.Password) },
 	}
-	for _, route := range routes {
-		method, path, _ := strings.Cut(route, " ")
-		for name, apply := range logins {
+	// One wrong login after the other, since a login that is only repeated is not slowed.
+	for name, apply := range logins {
+		for _, route := range routes {
+			method, path, _ := strings.Cut(route, " ")
 			request := provider.NewRequest(t, method, path, nil)
 			apply(request)
 			if answer := provider.Send(t, request); answer.Status != http.StatusUnauthorized {

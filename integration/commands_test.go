@@ -104,6 +104,9 @@ func TestDoctor(t *testing.T) {
 		}
 	}
 
+	if cluster.Orchestrator == harness.Swarm && cluster.Standalone {
+		return // every node is a manager
+	}
 	unfit := cluster.Gateway.Command(t, "doctor", "--orchestrator", cluster.Orchestrator)
 	unfit.Env = append(unfit.Env, "DOCKER_HOST="+cluster.Second.EngineURL, "NOMAD_TOKEN=")
 	if exit := harness.Run(t, unfit); exit.Code != 1 || !strings.Contains(exit.Stdout, "fix: ") {

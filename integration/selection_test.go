@@ -16,10 +16,10 @@ import (
 	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
-// skipTestsOfOwnProviders leaves out what a run beside the gateway has shown already, unless tests are named.
+// skipTestsOfOwnProviders leaves out what a run beside the gateway has shows.
 func skipTestsOfOwnProviders() {
 	flag.Parse()
-	if skip := flag.Lookup("test.skip").Value; flag.Lookup("test.run").Value.String() == "" && skip.String() == "" {
+	if skip := flag.Lookup("test.skip").Value; skip.String() == "" {
 		_ = skip.Set("^(" + strings.Join(testsOfOwnProviders(), "|") + ")$") // any text is a value
 	}
 }
@@ -40,7 +40,7 @@ func testsOfOwnProviders() (tests []string) {
 			}
 		}
 		reach(test)
-		own := reached["cluster.NewInstallation"] || reached["cluster.StartQueue"]
+		own := reached["cluster.NewInstallation"] || reached["cluster.StartCappedProvider"] || reached["cluster.StartQueue"]
 		shipped := reached["cluster.Gateway"] || reached["cluster.Provider"] || reached["cluster.At"] || reached["cluster.Standalone"]
 		if strings.HasPrefix(test, "Test") && own && !shipped {
 			tests = append(tests, test)

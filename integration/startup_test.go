@@ -23,6 +23,9 @@ func TestWrongSettingStopsItWithOneLine(t *testing.T) {
 		"no credentials":       {[]string{"basic_auth=true", "secret_mount_path=" + t.TempDir()}, "basic_auth=false"},
 		"no Swarm manager":     {[]string{"orchestrator=swarm", "DOCKER_HOST=" + cluster.Second.EngineURL}, "manager"},
 	}
+	if cluster.Orchestrator == harness.Swarm && cluster.Standalone {
+		delete(cases, "no Swarm manager") // every node is one
+	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			command := cluster.Gateway.Command(t)

@@ -21,7 +21,7 @@ as_root() {
 
 # logged NAME COMMAND... shows the command's output only if it fails.
 logged() {
-	local step=$1 log=$cache/$1.log
+	local step=$1 log=$cache/$1${ORCHESTRATOR:+-$ORCHESTRATOR}.log
 	shift
 	"$@" >"$log" 2>&1 || {
 		tail -n 30 "$log" >&2

@@ -189,6 +189,8 @@ job "faas-caravan" {
           network_mode    = "host"
           readonly_rootfs = true
           cap_drop        = ["all"]
+
+          healthchecks { disable = true } # Nomad has its own
         }
 
         env {
@@ -320,6 +322,8 @@ job "faas-caravan" {
           network_mode    = "host"
           readonly_rootfs = true
           cap_drop        = ["all"]
+
+          healthchecks { disable = true } # Nomad has its own
         }
 
         volume_mount {

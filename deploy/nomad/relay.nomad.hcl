@@ -61,10 +61,7 @@ job "faas-caravan-relay" {
           readonly_rootfs = true
           cap_drop        = ["all"]
 
-          # The image's own asks a provider.
-          healthchecks {
-            disable = true
-          }
+          healthchecks { disable = true } # the image's own asks a provider
         }
 
         env {

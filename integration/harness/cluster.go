@@ -210,10 +210,13 @@ func (c *Cluster) WaitServing(t T) {
 
 // On keeps a function on the node.
 func (c *Cluster) On(node *Node) Option {
-	if node == c.Second {
+	switch node {
+	case c.Main:
+		return Constraints("zone=a")
+	case c.Second:
 		return Constraints("zone=b")
 	}
-	return Constraints("zone=a")
+	return Constraints("zone=c")
 }
 
 // run returns what the command printed, or an error that holds its complaints.

@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -52,11 +51,7 @@ func (q *Queue) Start(t T) {
 // When the test ends there is one again, and it is empty. It is not for parallel tests.
 func (c *Cluster) ReplicateQueue(t T) {
 	t.Helper()
-	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), longestCall)
-		defer cancel()
-		must.OK(t, errors.Join(c.removeShipped(ctx), c.install(ctx)))
-	})
+	c.ReinstallAfter(t)
 	c.Install(t, "QUEUE_REPLICAS=3")
 }
 

@@ -2,11 +2,15 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"net"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/filters"
+
+	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
 // failoverTimeout is how long a node may take to accept a connection before the other is tried.
@@ -28,11 +32,43 @@ func (c *Cluster) dialFrontDoor(ctx context.Context, network, address string) (n
 // At returns a client of port 8080 of that node alone.
 func (c *Cluster) At(node *Node) *Client { return c.newClient("http://"+node.Address+":8080", Shipped) }
 
-// Move takes the manual's steps to the other way of installing: to no gateway, or back. It is not for parallel tests.
+// Move takes the manual's steps to the other way of installing: to no gateway, or back. Variables of
+// scripts/install are written "NAME=value". It is not for parallel tests, and follows ReinstallAfter.
 func (c *Cluster) Move(t T, variables ...string) {
 	t.Helper()
 	c.Standalone = !c.Standalone
 	c.Install(t, variables...)
+}
+
+// ReinstallAfter makes the shipped installation anew when the test ends, in the way that it has now, with an empty queue.
+func (c *Cluster) ReinstallAfter(t T) {
+	standalone := c.Standalone
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), longestCall)
+		defer cancel()
+		c.Standalone = standalone
+		must.OK(t, errors.Join(c.removeShipped(ctx), c.install(ctx)))
+	})
+}
+
+// AddSpare adds a node in zone c until the test ends: a manager on Swarm, and a client on Nomad.
+// What lists containers does not look there. It is not for parallel tests, and follows ReinstallAfter.
+func (c *Cluster) AddSpare(t T) *Node {
+	t.Helper()
+	script := filepath.Join(c.Root, "scripts", "cluster")
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), longestCall)
+		defer cancel()
+		// Nomad keeps a volume while a replica of the queue uses it.
+		must.OK(t, c.platform.removeProvider(ctx))
+		_, err := run(ctx, script, "remove", c.Orchestrator)
+		must.OK(t, err)
+	})
+	_, err := run(t.Context(), script, "add", c.Orchestrator)
+	must.OK(t, err)
+	node, err := c.newNode(c.Orchestrator+"-spare", map[string]int{Swarm: 12, Nomad: 23}[c.Orchestrator]).withEngine()
+	must.OK(t, err)
+	return node
 }
 
 // providerLogs returns what the shipped providers have printed, on the nodes that are not paused or killed.
