@@ -40,6 +40,7 @@ type core struct {
 	reconciler *reconcile.Reconciler
 	queue      *async.Queue
 	scheduler  *schedule.Scheduler
+	sites      *sites
 	manager    *manage.Manager
 	guard      *access.Guard
 	logs       *logs.Logs
@@ -85,9 +86,10 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 	c.scheduler = schedule.New(schedule.Config{
 		Functions: c.store.Functions, Queue: c.queue, Wake: c.tracker.ExpectCall, Off: config.SchedulesOff, Logger: logger,
 	})
+	c.sites = newSites(config, c.store)
 	c.manager = manage.New(manage.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
-		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog, Usage: c.usage,
+		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog, Usage: c.usage, Domains: c.sites.Domains, DescribeDomains: c.sites.describe,
 	})
 	c.guard = access.New(config.Credentials, c.manager, logger)
 	c.logs = logs.New(driver, c.manager, logger)
@@ -109,7 +111,7 @@ func (c *core) load(ctx context.Context) error {
 // run follows load, and returns once ctx has ended and every loop with it.
 func (c *core) run(ctx context.Context) {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.usage.Run, c.queue.Run, c.scheduler.Run} {
+	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.usage.Run, c.queue.Run, c.scheduler.Run, c.sites.run} {
 		parts.Go(func() { run(ctx) })
 	}
 	parts.Wait()

@@ -21,6 +21,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
+	"github.com/faas-caravan/faas-caravan/provider/serve/public"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 	"github.com/faas-caravan/faas-caravan/provider/serve/submit"
 )
@@ -49,6 +50,7 @@ type Config struct {
 	Seed uint64
 
 	Server      server.Config
+	Public      Public
 	MetricsPort int
 	// AdvertiseAddress, if not valid, is found from the route to the replicas.
 	AdvertiseAddress netip.Addr
@@ -81,6 +83,7 @@ type parts struct {
 	*core
 	api    *api.API
 	submit *submit.Handler
+	public *public.Handler
 }
 
 func (s *parts) serveCall(c *fasthttp.RequestCtx) {
@@ -97,6 +100,7 @@ func New(config Config) (*Provider, error) {
 	config.Server.Network = config.Network
 	p := &Provider{config: config}
 	p.unready.Store(&errStarting)
+	config.Server.Others = append(config.Server.Others, p.publicPorts()...)
 	var err error
 	p.server, err = server.New(config.Server,
 		p.whenLoaded((*parts).serveCall),
@@ -144,9 +148,10 @@ func (p *Provider) Run(ctx context.Context) error {
 		return err
 	}
 	running.Go(func() { c.run(life) })
+	c.sites.Sync()
 	c.tracker.WaitProbed(ctx)
-	p.config.Metrics.Follow(c.manager.All, metrics.Usage(c.usage.All), c.proxy, c.queue)
-	s := &parts{core: c, submit: &submit.Handler{Queue: c.queue, Identify: c.guard.Caller, Logger: p.config.Logger}, api: api.New(api.Config{
+	p.config.Metrics.Follow(c.manager.All, metrics.Usage(c.usage.All), c.proxy, c.queue, metrics.Certificates(c.sites.allCertificates))
+	s := &parts{core: c, public: c.publicHandler(), submit: &submit.Handler{Queue: c.queue, Identify: c.guard.Caller, Logger: p.config.Logger}, api: api.New(api.Config{
 		Control: c.manager, WritesBy: func(author string) api.Writes { return c.manager.As(author) }, Tokens: c.manager,
 		Guard: c.guard, Queue: c.queue, Logs: c.logs, Standalone: p.config.Standalone,
 		Orchestrator: cluster.Orchestrator, Release: p.config.Release, Commit: p.config.Commit, Ready: p.ready, Logger: p.config.Logger,
@@ -158,11 +163,15 @@ func (p *Provider) Run(ctx context.Context) error {
 	p.unready.Store(nil)
 	p.config.Logger.Info("ready", "port", p.server.Port(), "functions", len(s.manager.All()), "release", p.config.Release)
 
+	renewing, stopRenewing := context.WithCancel(ctx)
+	running.Go(func() { c.sites.renew(renewing) })
+
 	var failure error
 	select {
 	case <-ctx.Done():
 	case failure = <-stopped:
 	}
+	stopRenewing()
 	p.unready.Store(&errStopping)
 	p.config.Logger.Info("finishing calls", "limit", p.config.ShutdownTimeout)
 	s.logs.Close()

@@ -35,6 +35,7 @@ type serve struct {
 	HoldLimit       count    `env:"hold_limit" group:"Limits" default:"1000" help:"How many calls may wait for one function."`
 	ShutdownTimeout duration `env:"shutdown_timeout" group:"Limits" placeholder:"TIME" help:"The time to finish calls after SIGTERM. By default hold_timeout plus write_timeout."`
 
+	publicSettings
 	asyncSettings
 	logSettings
 }
@@ -54,8 +55,14 @@ func (s *serve) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.Port == s.MetricsPort {
-		return fmt.Errorf("port and metrics_port are both %d: change one", s.Port)
+	for setting, number := range map[string]optionalPort{"port": optionalPort(s.Port), "public_port": s.PublicPort, "public_tls_port": s.PublicTLSPort} {
+		if port(number) == s.MetricsPort {
+			return fmt.Errorf("%s and metrics_port are both %d: change one", setting, number)
+		}
+	}
+	public, err := s.public(credentials, logger)
+	if err != nil {
+		return err
 	}
 	memory, err := limitMemory()
 	if err != nil {
@@ -72,7 +79,7 @@ func (s *serve) Run(ctx context.Context) error {
 			Port: int(s.Port), ReusePort: bool(s.ReusePort), TLSCertFile: s.TLSCertFile, TLSKeyFile: s.TLSKeyFile,
 			ReadTimeout: time.Duration(s.ReadTimeout), WriteTimeout: time.Duration(s.WriteTimeout), Memory: memory, Logger: logger,
 		},
-		MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
+		Public: public, MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
 		Async: queue, SchedulesOff: !bool(s.Schedules),
 		Images: images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials),

@@ -61,7 +61,7 @@ func (c *Cluster) NewProviderOn(t T, node *Node, installation string, settings .
 
 	p := &Provider{
 		Client:  c.newClient("http://"+node.Address+":"+api, installation),
-		Process: node.newProcess(t, config, host, api+":"+api, metrics+":"+metrics), port: api,
+		Process: node.newProcess(t, config, host, append(publicPorts(settings), api+":"+api, metrics+":"+metrics)...), port: api,
 	}
 	p.MetricsURL = "http://" + node.Address + ":" + metrics
 	p.writeLogin(t)

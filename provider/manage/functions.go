@@ -60,11 +60,7 @@ func (m *Manager) Update(ctx context.Context, id spec.ID, s *spec.Spec) error {
 // Undo stores an earlier revision as the newest, and returns its number. Zero asks for the last good one before the newest.
 func (m *Manager) Undo(ctx context.Context, id spec.ID, to int) (restored int, err error) {
 	err = m.addReferences(ctx, func(ctx context.Context) error {
-		return m.changeLive(ctx, id, func(current *record.Function) (*record.Function, error) {
-			earlier, err := current.UndoTarget(to)
-			if err != nil {
-				return nil, err
-			}
+		return m.changeToEarlier(ctx, id, to, func(current *record.Function, earlier *record.Revision) (*record.Function, error) {
 			restored = earlier.Number
 			revision := record.Revision{Spec: earlier.Spec, Image: earlier.Image, UndoOf: earlier.Number}
 			if err := cmp.Or(m.lostLogin(current, &revision), m.validate(ctx, id, &revision)); err != nil {
@@ -115,7 +111,9 @@ func (m *Manager) deploy(ctx context.Context, id spec.ID, s *spec.Spec, add func
 		if err := m.validate(ctx, id, &revision); err != nil {
 			return err
 		}
-		return m.change(ctx, id, func(current *record.Function) (*record.Function, error) { return add(current, revision) })
+		return m.config.Domains.Claim(ctx, id, s, func() error {
+			return m.change(ctx, id, func(current *record.Function) (*record.Function, error) { return add(current, revision) })
+		})
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/domains"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
@@ -41,6 +42,9 @@ type Config struct {
 	Usage   *usage.Sampler
 	Inputs  *inputs.Source
 	Images  Resolver
+	Domains *domains.Domains
+	// DescribeDomains returns a function's domains with their certificates.
+	DescribeDomains func(spec.ID) []report.Domain
 	// Schedule describes a function's schedule, if it has one.
 	Schedule func(orchestrators.Owner) *report.Schedule
 	// Backlog counts a function's async calls.

@@ -144,6 +144,7 @@ func (m *Manager) ifLive(f *track.Function) (found, bool) {
 	}
 	status.Schedule, status.Async = m.config.Schedule(f.Owner), m.config.Backlog(rec.ID)
 	status.RecentCalls = m.recentCalls(f)
+	status.Domains = m.config.DescribeDomains(rec.ID)
 	return found{tracked: f, record: rec, status: status}, true
 }
 

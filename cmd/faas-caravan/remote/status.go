@@ -88,7 +88,7 @@ func (c *Status) renderList(ctx context.Context, gateway *client, in spec.ID) (s
 		return printableJSON(functions, !c.Watch)
 	case len(functions) > 0:
 		text := functionTable(functions).String()
-		for _, t := range []table{scheduleTable(functions), backlogTable(functions)} {
+		for _, t := range []table{domainTable(functions), scheduleTable(functions), backlogTable(functions)} {
 			if t != nil {
 				text += "\n" + t.String()
 			}
@@ -183,6 +183,7 @@ func summaryTable(f api.FunctionStatus) (t table) {
 	if f.Schedule != nil {
 		t.addSchedule(f.Schedule)
 	}
+	t.addDomains(f.Domains)
 	return t
 }
 

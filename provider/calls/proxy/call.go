@@ -36,6 +36,7 @@ type call struct {
 	pool    *Pool // set from arrival until the end
 	ctx     *fasthttp.RequestCtx
 	local   *localCaller // set if the provider itself is the caller
+	public  *Public      // set if it came to a public port
 	id      spec.ID
 	subPath []byte // with the query
 	// callerName is that of a token for the function's namespace.
@@ -88,7 +89,9 @@ func (c *call) recycle() {
 // run leaves the function's reply, or the means to stream it, in c.ctx.
 func (c *call) run() error {
 	var ok bool
-	if c.id, c.subPath, ok = parseTarget(c.ctx.Request.Header.RequestURI()); !ok {
+	if c.public != nil {
+		c.id, c.subPath = c.public.Function, c.public.SubPath
+	} else if c.id, c.subPath, ok = parseTarget(c.ctx.Request.Header.RequestURI()); !ok {
 		return errBadName
 	}
 	if c.ctx.IsConnect() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -52,7 +53,11 @@ func (c *call) fail(err error) {
 	}
 	c.status, c.neutral = answer.status, answer.status == http.StatusServiceUnavailable
 	text := answer.text
-	if c.id.Name != "" {
+	switch {
+	case c.public != nil && !refused:
+		// The internet is told neither the function's name nor the state of the cluster.
+		text = strings.ToLower(http.StatusText(c.status))
+	case c.public == nil && c.id.Name != "":
 		text = c.id.String() + ": " + text
 	}
 	if c.status == http.StatusBadGateway || c.status == http.StatusGatewayTimeout {

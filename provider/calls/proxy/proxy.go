@@ -79,8 +79,9 @@ func (p *Proxy) Open(id spec.ID, events Events) *Pool {
 
 // Serve answers one request under /function/. It expects the server of package
 // server, which streams request bodies, invents no header and budgets memory.
-func (p *Proxy) Serve(ctx *fasthttp.RequestCtx) {
-	c := newCall(p, ctx)
+func (p *Proxy) Serve(ctx *fasthttp.RequestCtx) { newCall(p, ctx).serve() }
+
+func (c *call) serve() {
 	defer func() {
 		if !c.streaming {
 			c.end()

@@ -99,10 +99,10 @@ func (c *call) buildRequest() error {
 func (c *call) appendHeaders(out []byte) []byte {
 	header := &c.ctx.Request.Header
 	connection := header.PeekAll(fasthttp.HeaderConnection)
-	var hasFor, hasHost bool
+	var hasFor, hasHost, hasProto bool
 	// Only this view of the headers keeps cookies and repeated names as they were sent.
 	for name, value := range header.AllInOrder() {
-		if hopByHop(name, connection) || withheld(name, value) {
+		if hopByHop(name, connection) || withheld(name, value) || c.public != nil && c.public.drops(name) {
 			continue
 		}
 		switch string(name) {
@@ -115,6 +115,8 @@ func (c *call) appendHeaders(out []byte) []byte {
 			hasFor = true
 		case headerForwardedHost:
 			hasHost = true
+		case headerForwardedProto:
+			hasProto = true
 		}
 		out = appendHeader(out, name, value)
 	}
@@ -129,6 +131,9 @@ func (c *call) appendHeaders(out []byte) []byte {
 	}
 	if host := header.Host(); !hasHost && len(host) > 0 {
 		out = appendHeader(out, headerForwardedHost, host)
+	}
+	if c.public != nil {
+		out = c.public.appendHeaders(out, hasProto)
 	}
 	return out
 }

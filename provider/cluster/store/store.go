@@ -26,6 +26,8 @@ type Store struct {
 	Namespaces *Table[record.Namespace]
 	Providers  *Table[record.Providers]
 	Tokens     *Table[record.Token]
+	Domains    *Table[record.Domain]
+	Encrypted  *Table[record.Encrypted]
 
 	// self is this provider among the members.
 	self       string
@@ -50,6 +52,8 @@ func New(records orchestrators.Records, self string, logger hclog.Logger) *Store
 	s.Namespaces = newTable[record.Namespace](s, "space", logger)
 	s.Providers = newTable[record.Providers](s, "provider", logger)
 	s.Tokens = newTable[record.Token](s, "token", logger)
+	s.Domains = newTable[record.Domain](s, "domain", logger)
+	s.Encrypted = newTable[record.Encrypted](s, "encrypted", logger)
 	return s
 }
 

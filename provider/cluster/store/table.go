@@ -74,6 +74,13 @@ func (t *Table[T]) All() []Entry[T] {
 	return slices.Collect(maps.Values(t.entries))
 }
 
+// Names returns the name of every record.
+func (t *Table[T]) Names() []string {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.Collect(maps.Keys(t.entries))
+}
+
 // Read asks the orchestrator.
 func (t *Table[T]) Read(ctx context.Context, name string) (e Entry[T], err error) {
 	err = t.withLock(ctx, name, func() error {

@@ -14,10 +14,12 @@ type Formats struct {
 	Namespace int `json:"namespace,omitempty"`
 	Providers int `json:"providers,omitempty"`
 	Token     int `json:"token,omitempty"`
+	Domain    int `json:"domain,omitempty"`
+	Encrypted int `json:"encrypted,omitempty"`
 }
 
 // Readable is the newest formats that this release reads.
-var Readable = Formats{Function: 3, Secret: 1, Namespace: 1, Providers: 1, Token: 1}
+var Readable = Formats{Function: 3, Secret: 1, Namespace: 1, Providers: 1, Token: 1, Domain: 1, Encrypted: 1}
 
 // FormatIn returns the format of T's kind.
 func FormatIn[T Value](formats Formats) int {
@@ -33,6 +35,10 @@ func FormatIn[T Value](formats Formats) int {
 		format = formats.Providers
 	case *Token:
 		format = formats.Token
+	case *Domain:
+		format = formats.Domain
+	case *Encrypted:
+		format = formats.Encrypted
 	}
 	return cmp.Or(format, 1)
 }

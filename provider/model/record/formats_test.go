@@ -40,6 +40,8 @@ func TestRecordsOfEveryFormatOpenWhole(t *testing.T) {
 	checkKind[Namespace](t, "namespace")
 	checkKind[Providers](t, "providers", "members.reads")
 	checkKind[Token](t, "token")
+	checkKind[Domain](t, "domain")
+	checkKind[Encrypted](t, "encrypted")
 }
 
 // checkKind also fails for a field that an older release would drop: one that is

@@ -41,6 +41,7 @@ type Progress struct {
 	// RetryNote names a retry setting of the newest revision that has no effect.
 	RetryNote string    `json:"retryNote,omitempty"`
 	Schedule  *Schedule `json:"schedule,omitempty"`
+	Domains   []Domain  `json:"domains,omitempty"`
 	// RecentCalls is oldest revision first.
 	RecentCalls []RevisionCalls `json:"recentCalls,omitempty"`
 }

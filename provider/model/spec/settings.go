@@ -90,6 +90,7 @@ func (s *settings) readAll(spec *Spec) error {
 	spec.AsyncGiven = readAsync(s)
 	spec.Private = readPrivate(s)
 	readOverlap(s)
+	readDomains(s)
 	// A misspelt key comes first, since it may be what made the others disagree.
 	return cmp.Or(s.misspelt(), s.err)
 }

@@ -139,3 +139,25 @@ func TestCertificateIsReadAgain(t *testing.T) {
 		t.Fatal("the new certificate is not served")
 	}
 }
+
+func TestInnerPortKeepsTheAPIBehindTLS(t *testing.T) {
+	t.Parallel()
+	certFile, keyFile := filepath.Join(t.TempDir(), "crt"), filepath.Join(t.TempDir(), "key")
+	testcert.New(t, time.Hour, "127.0.0.1").Write(t, certFile, keyFile)
+	for want, config := range map[int]Config{200: {}, 403: {TLSCertFile: certFile, TLSKeyFile: keyFile}} {
+		config.InnerPort = 8080
+		s, err := New(config, say("call"), say("management"))
+		must.OK(t, err)
+		s.ports[1].Number = 0 // a free one
+		run(t, s)
+		inner := func() client { return mustConnectFrom(t, "127.0.0.1", s.Ports()[1]) }
+		inner().get("/function/a").want(200, "call")
+		inner().get("/async-function/a").want(200, "call")
+		inner().get("/healthz").want(200, "management")
+		inner().get("/system/functions").want(want, "")
+		inner().get("/healthz/../system/functions").want(want, "")
+		cancelling := inner()
+		fmt.Fprint(cancelling, "DELETE /async-function/id HTTP/1.1\r\nHost: h\r\n\r\n")
+		cancelling.want(want, "")
+	}
+}

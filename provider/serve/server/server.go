@@ -41,6 +41,8 @@ type Config struct {
 	// ReusePort lets a successor listen on the ports at the same time.
 	ReusePort               bool
 	TLSCertFile, TLSKeyFile string
+	// InnerPort, if set, is Port in plain HTTP, for functions. Where Port has TLS it serves only calls and /healthz.
+	InnerPort int
 	// Others are served beside Port, from the same memory and until the same shutdown.
 	Others []Port
 	// ReadTimeout and WriteTimeout limit reading a request's body and writing its
@@ -63,6 +65,8 @@ type Port struct {
 	Handler fasthttp.RequestHandler
 	// Limited, if set, says which callers' addresses get only a share of the connections.
 	Limited func(netip.Addr) bool
+
+	onlyCalls bool
 }
 
 // Server sends calls to one handler and every other request to another.
@@ -98,6 +102,9 @@ func New(config Config, calls, management fasthttp.RequestHandler) (*Server, err
 		main.TLS = &tls.Config{GetCertificate: certificate.current, NextProtos: []string{"http/1.1"}}
 	}
 	s.ports = append([]Port{main}, config.Others...)
+	if config.InnerPort != 0 {
+		s.ports = append(s.ports, Port{Setting: "inner_port", Number: config.InnerPort, onlyCalls: main.TLS != nil})
+	}
 	for i, port := range s.ports {
 		for _, earlier := range s.ports[:i] {
 			if port.Number != 0 && port.Number == earlier.Number {
@@ -207,6 +214,9 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 		l.port.Handler(ctx)
 	case isCall(ctx):
 		s.calls(ctx)
+	case l.port.onlyCalls && string(ctx.URI().PathOriginal()) != "/healthz":
+		ctx.Error("this port is not encrypted, so it serves only calls: use the API over TLS\n", http.StatusForbidden)
+		ctx.SetConnectionClose()
 	default:
 		s.manage(ctx, c.conn)
 	}

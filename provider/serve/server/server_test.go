@@ -28,6 +28,10 @@ func say(text string) fasthttp.RequestHandler {
 func start(t *testing.T, config Config, calls, management fasthttp.RequestHandler) *Server {
 	s, err := New(config, calls, management)
 	must.OK(t, err)
+	return run(t, s)
+}
+
+func run(t *testing.T, s *Server) *Server {
 	must.OK(t, s.Listen())
 	served := make(chan error, 1)
 	go func() { served <- s.Serve() }()
