@@ -96,7 +96,7 @@ func (s *publicSettings) acme(email string, login *auth.BasicAuthCredentials) (*
 		acme.Directory = parsed.String()
 	}
 	if file := strings.TrimSpace(s.ACMECAFile); file != "" {
-		roots, err := os.ReadFile(file)
+		roots, err := certificates.ReadPEM(file)
 		if err != nil {
 			return nil, fmt.Errorf("acme_ca_file: %w", err)
 		}

@@ -47,7 +47,9 @@ func TestPublicSettingsAreReadAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestWrongPublicSettingsSayWhatToDo(t *testing.T) {
-	acme := func(more string) []string { return []string{"public_tls_port=443", "acme_email=ops@example.test", more} }
+	acme := func(more string) []string {
+		return []string{"public_tls_port=443", "acme_email=ops@example.test", more}
+	}
 	for want, settings := range map[string][]string{
 		"needs certificates":        {"public_tls_port=443"},
 		"are for public_tls_port":   {"public_port=80", "acme_email=ops@example.test"},

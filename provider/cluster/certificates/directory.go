@@ -118,7 +118,7 @@ func (d *Directory) readFiles(directory string, contents map[string][]byte) erro
 		case info.IsDir() && directory == d.path:
 			err = d.readFiles(path, contents)
 		case info.Mode().IsRegular() && info.Size() <= maxFileSize:
-			contents[path], err = os.ReadFile(path)
+			contents[path], err = ReadPEM(path)
 		}
 	}
 	return err

@@ -1,6 +1,7 @@
 package certificates
 
 import (
+	"bytes"
 	"crypto/tls"
 	"os"
 	"path/filepath"
@@ -43,7 +44,7 @@ func TestOwnCertificatesAreFoundByWhatTheyHold(t *testing.T) {
 	f := files{t, t.TempDir()}
 	wildcard, shop, older := testcert.New(t, 9*time.Hour, "*.a.test"), testcert.New(t, 2*time.Hour, "Shop.a.test"), testcert.New(t, time.Hour, "shop.a.test")
 	expired, keyless, issuer := testcert.New(t, -time.Hour, "old.a.test", "old.test"), testcert.New(t, time.Hour, "keyless.test"), testcert.New(t, time.Hour)
-	f.write("both.pem", wildcard.Key, wildcard.Certificate)
+	f.write("windows.pem", []byte("\ufeff"), bytes.ReplaceAll(slices.Concat(wildcard.Key, wildcard.Certificate), []byte("\n"), []byte("\r\n")))
 	f.write("shop/cert.pem", shop.Certificate)
 	f.write("shop/fullchain.pem", shop.Certificate, issuer.Certificate)
 	f.write("shop/chain.pem", issuer.Certificate)

@@ -8,10 +8,17 @@ import (
 	"encoding/pem"
 	"errors"
 	"iter"
+	"os"
 	"strings"
 
 	"github.com/caddyserver/certmagic"
 )
+
+// ReadPEM reads a file without the byte order marks that some editors write, which would hide a block.
+func ReadPEM(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	return bytes.ReplaceAll(content, []byte("\ufeff"), nil), err
+}
 
 // keyring holds private keys by their public halves, as a certificate spells those.
 type keyring map[string]crypto.Signer

@@ -10,7 +10,7 @@ import (
 
 var (
 	errNoRoute   = errors.New("no function has that path")
-	errDots      = errors.New("the path has a segment . or ..")
+	errDots      = errors.New("the path has . or .. as a segment")
 	errAmbiguous = errors.New("the path has a repeated slash or an escape where it selects a function")
 )
 

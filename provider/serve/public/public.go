@@ -3,6 +3,7 @@ package public
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -60,12 +61,12 @@ func (h *Handler) Serve(ctx *fasthttp.RequestCtx, overTLS bool) {
 		h.redirect(ctx, request)
 		return
 	}
-	switch route, rest, err := match(host.Routes, request.path); err {
-	case nil:
+	switch route, rest, err := match(host.Routes, request.path); {
+	case err == nil:
 		h.Call(ctx, proxy.Public{
 			Function: route.Function, Prefix: route.Path, SubPath: request.target[len(request.path)-len(rest):], TLS: overTLS, Trusted: trusted,
 		})
-	case errNoRoute:
+	case errors.Is(err, errNoRoute):
 		refuse(ctx, http.StatusNotFound, "not found")
 	default:
 		refuse(ctx, http.StatusBadRequest, err.Error())

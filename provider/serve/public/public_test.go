@@ -16,12 +16,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coder/websocket"
 	"github.com/valyala/fasthttp"
 	"pgregory.net/rapid"
 
 	"github.com/faas-caravan/faas-caravan/internal/must"
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/domains"
+	"github.com/faas-caravan/faas-caravan/provider/decide/judge"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 )
@@ -52,15 +55,24 @@ const plain, asIfTLS = 1, 2
 
 func newRig(t *testing.T, h Handler) *rig {
 	calls := proxy.New(proxy.Config{HoldTimeout: 50 * time.Millisecond})
-	for _, name := range []string{"site", "api", "v2", "private", "hidden"} {
-		replica := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_ = json.NewEncoder(w).Encode(seen{name, r.RequestURI, r.Header})
+	replica := func(name string) proxy.Endpoint {
+		s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Upgrade") == "" {
+				_ = json.NewEncoder(w).Encode(seen{name, r.RequestURI, r.Header})
+			} else if socket, err := websocket.Accept(w, r, nil); err == nil {
+				_ = socket.Close(websocket.StatusNormalClosure, name+" "+r.RequestURI)
+			}
 		}))
-		t.Cleanup(replica.Close)
-		calls.Open(route("", name).Function, proxy.Events{}).Set(proxy.Route{
-			Private: name == "private", Endpoints: []proxy.Endpoint{{ID: "a", Addr: netip.MustParseAddrPort(replica.Listener.Addr().String())}},
-		})
+		t.Cleanup(s.Close)
+		return proxy.Endpoint{ID: orchestrators.ReplicaID(name), Workload: orchestrators.WorkloadID(name), Addr: netip.MustParseAddrPort(s.Listener.Addr().String())}
 	}
+	for _, name := range []string{"site", "v2", "private", "hidden"} {
+		calls.Open(route("", name).Function, proxy.Events{}).Set(proxy.Route{Private: name == "private", Endpoints: []proxy.Endpoint{replica(name)}})
+	}
+	// Its new revision is at a step of 0%.
+	calls.Open(route("", "api").Function, proxy.Events{}).Set(proxy.Route{
+		Endpoints: []proxy.Endpoint{replica("api"), replica("canary")}, Trial: &proxy.Trial{Old: "api", New: "canary", Rules: judge.Rules{Stages: 1}},
+	})
 	calls.Open(route("", "asleep").Function, proxy.Events{}).Set(proxy.Route{Cause: "the image is missing"})
 	h.Hosts, h.Call = func() map[string]domains.Host { return testHosts }, calls.ServePublic
 	s, err := server.New(server.Config{Others: []server.Port{
@@ -165,7 +177,7 @@ func TestOnlyDeclaredDomainsAreServed(t *testing.T) {
 
 		"paths.test /private": "401",
 		"paths.test /asleep":  "503 service unavailable\n",
-	}, proxy.HeaderAsync+": true")
+	}, proxy.HeaderAsync+": true", "X-Caravan-Revision: newest")
 }
 
 func TestAPathLeadsToOneFunctionHoweverItIsTidied(t *testing.T) {
@@ -236,6 +248,18 @@ func TestPlainRequestsAreRedirectedUnlessTheyAreChallenges(t *testing.T) {
 	behindProxy := newRig(t, Handler{TLSPort: 443, Trusted: Proxies{netip.MustParsePrefix("127.0.0.1/32")}})
 	behindProxy.want(plain, map[string]string{"example.test /": "site /"}, "X-Forwarded-Proto: https")
 	behindProxy.want(plain, map[string]string{"example.test:8000 /": "308 https://example.test/"}, "X-Forwarded-Proto: http")
+}
+
+func TestAWebSocketOpensOnADomain(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	address := fmt.Sprintf("ws://127.0.0.1:%d/api/v2/feed", newRig(t, Handler{}).ports[plain])
+	socket, _, err := websocket.Dial(ctx, address, &websocket.DialOptions{Host: "example.test"}) //nolint:bodyclose // the socket owns it
+	must.OK(t, err)
+	if _, _, err := socket.Read(ctx); !strings.Contains(fmt.Sprint(err), "v2 /feed") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestARefusedBodyIsNotTakenForARequest(t *testing.T) {
