@@ -50,6 +50,17 @@ variable "insecure_registries" {
   default     = ""
 }
 
+variable "tls" {
+  description = "With var.standalone: the item of the job's variable that holds a certificate, its chain and its key as PEM, for port 8080."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = regex_replace(var.tls, "^[A-Za-z_][A-Za-z0-9_]*$", "") == ""
+    error_message = "Name an item of letters, digits and underscores, such as tls_1."
+  }
+}
+
 variable "prometheus" {
   description = "Adds Prometheus to var.standalone. The gateway always has it."
   type        = bool
@@ -90,10 +101,13 @@ variable "queue_worker_image" {
 }
 
 locals {
+  # Files of a task's secrets directory, and the items of the job's variable that they hold.
   login_files = {
     basic-auth-user     = "user"
     basic-auth-password = "password"
   }
+  tls_files = var.tls != "" && length(var.standalone) > 0 ? { tls = var.tls } : {}
+  tls_file  = length(local.tls_files) > 0 ? "${NOMAD_SECRETS_DIR}/tls" : ""
 
   standalone = length(var.standalone) > 0
 
@@ -186,6 +200,7 @@ job "faas-caravan" {
 
         config {
           image           = var.provider_image
+          args            = local.standalone ? ["--inner-port=8081"] : [] # for the relays
           network_mode    = "host"
           readonly_rootfs = true
           cap_drop        = ["all"]
@@ -198,6 +213,8 @@ job "faas-caravan" {
           standalone          = local.standalone
           relay               = local.standalone
           port                = local.standalone ? "8080" : "8081"
+          tls_cert_file       = local.tls_file
+          tls_key_file        = local.tls_file
           reuse_port          = "true"
           metrics_port        = "${NOMAD_PORT_metrics}"
           advertise_address   = "${NOMAD_IP_metrics}"
@@ -237,7 +254,7 @@ job "faas-caravan" {
         }
 
         dynamic "template" {
-          for_each = local.login_files
+          for_each = merge(local.login_files, local.tls_files)
           content {
             destination          = "secrets/${template.key}"
             data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"

@@ -24,7 +24,8 @@ variable "provider_image" {
 }
 
 locals {
-  providers = join(",", [for client in var.standalone : "${trimspace(split("=", client)[1])}:8080"])
+  # Their inner_port.
+  providers = join(",", [for client in var.standalone : "${trimspace(split("=", client)[1])}:8081"])
 }
 
 job "faas-caravan-relay" {

@@ -10,7 +10,7 @@ services:
     environment:
       reuse_port: "true" # keeps the port closed until it is ready, where the mesh would wait for its health check
     ports:
-      - {target: 8080, published: 8080, mode: host}
+      - {target: 8081, published: 8080, mode: host}
     deploy:
       endpoint_mode: dnsrr
       update_config:

@@ -18,11 +18,13 @@ services:
     environment:
       orchestrator: swarm
       standalone: "true"
+      port: "8081" # published as 8080
+      inner_port: "8080" # for functions, and never published, since it stays plain when the other has TLS
       write_timeout: 5m
       queue_url: nats://queue:4222
       insecure_registries: ${INSECURE_REGISTRIES:-}
     ports:
-      - {target: 8080, published: 8080, mode: ingress}
+      - {target: 8081, published: 8080, mode: ingress}
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
     networks:

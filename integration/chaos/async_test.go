@@ -205,17 +205,22 @@ func TestShippedQueueKeepsItsCallsThroughAKillAnUpgradeAndARedeploy(t *testing.T
 	calls.finish(t)
 }
 
-func TestShippedQueueBecomesThreeReplicasAndLosesOne(t *testing.T) {
-	calls := newBacklog(t)
-	calls.add(t, "with one replica")
-	start := time.Now()
-	cluster.ReplicateQueue(t)
+func waitForThreeReplicas(t *testing.T) {
+	t.Helper()
 	harness.Eventually(t, harness.Patience, "three replicas", func() error {
 		if state := queueState(t, cluster.Gateway); state.Problem != "" || state.Replicas != 3 {
 			return fmt.Errorf("the queue is %+v", state)
 		}
 		return nil
 	})
+}
+
+func TestShippedQueueBecomesThreeReplicasAndLosesOne(t *testing.T) {
+	calls := newBacklog(t)
+	calls.add(t, "with one replica")
+	start := time.Now()
+	cluster.ReplicateQueue(t)
+	waitForThreeReplicas(t)
 	t.Logf("the step took %s", since(start))
 	calls.add(t, "with three")
 

@@ -5,6 +5,7 @@ package harness
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -60,6 +61,7 @@ type Cluster struct {
 	providerImage string
 	gatewayImage  string
 	portsTaken    atomic.Int32
+	tls           atomic.Pointer[tls.Config]
 }
 
 // Images are the tags of the usual variants of the test function.

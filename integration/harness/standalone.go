@@ -2,8 +2,14 @@ package harness
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -18,19 +24,50 @@ const failoverTimeout = 3 * time.Second
 
 // dialFrontDoor does what a load balancer would before providers that each have their node's port.
 func (c *Cluster) dialFrontDoor(ctx context.Context, network, address string) (net.Conn, error) {
-	var dialer net.Dialer
 	if !c.Standalone || address != c.Main.Address+":8080" {
-		return dialer.DialContext(ctx, network, address)
+		return new(net.Dialer).DialContext(ctx, network, address)
 	}
-	dialer.Timeout = failoverTimeout
-	if conn, err := dialer.DialContext(ctx, network, address); err == nil {
+	if conn, err := c.dialShipped(ctx, network, address); err == nil {
 		return conn, nil
 	}
-	return dialer.DialContext(ctx, network, c.Second.Address+":8080")
+	return c.dialShipped(ctx, network, c.Second.Address+":8080")
+}
+
+// dialShipped adds TLS beneath the client, so that the harness's URLs are the same with and without it.
+func (c *Cluster) dialShipped(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: failoverTimeout}).DialContext(ctx, network, address)
+	if config := c.tls.Load(); err == nil && config != nil {
+		return tls.Client(conn, config), nil
+	}
+	return conn, err
 }
 
 // At returns a client of port 8080 of that node alone.
-func (c *Cluster) At(node *Node) *Client { return c.newClient("http://"+node.Address+":8080", Shipped) }
+func (c *Cluster) At(node *Node) *Client {
+	client := c.newClient("http://"+node.Address+":8080", Shipped)
+	client.HTTP.Transport.(*http.Transport).DialContext = c.dialShipped
+	return client
+}
+
+// UseTLS returns the variable that has Move or Install give the providers a certificate, which
+// Gateway and At then require until the test ends. It follows ReinstallAfter.
+func (c *Cluster) UseTLS(t T) (variable string) {
+	t.Helper()
+	source := httptest.NewTLSServer(nil)
+	defer source.Close()
+	key := must.Value(x509.MarshalPKCS8PrivateKey(source.TLS.Certificates[0].PrivateKey))
+	file := must.Value(os.CreateTemp("", "tls"))
+	t.Cleanup(func() {
+		c.tls.Store(nil)
+		must.OK(t, os.Remove(file.Name()))
+	})
+	must.OK(t, errors.Join(pem.Encode(file, &pem.Block{Type: "CERTIFICATE", Bytes: source.Certificate().Raw}),
+		pem.Encode(file, &pem.Block{Type: "PRIVATE KEY", Bytes: key}), file.Close()))
+	roots := x509.NewCertPool()
+	roots.AddCert(source.Certificate())
+	c.tls.Store(&tls.Config{RootCAs: roots, ServerName: source.Certificate().DNSNames[0]})
+	return "TLS_PEM=" + file.Name()
+}
 
 // Move takes the manual's steps to the other way of installing: to no gateway, or back. Variables of
 // scripts/install are written "NAME=value". It is not for parallel tests, and follows ReinstallAfter.

@@ -1,0 +1,173 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/integration/harness"
+)
+
+// throughGateway is the route at which a function calls another.
+func throughGateway(callee *harness.Function) string {
+	return harness.Fetching("http://gateway:8080" + callee.Path("/"))
+}
+
+// wantAsync has the caller submit a call under each name of the gateway, and waits until both have run.
+func wantAsync(t *testing.T, caller *harness.Function, receiver *harness.Receiver) {
+	t.Helper()
+	before := len(receiver.Received(t))
+	for _, host := range []string{"gateway", "gateway.openfaas"} {
+		harness.Eventually(t, harness.Patience, "an async call at "+host, func() error {
+			if reply := caller.SubmitFrom(t, "http://"+host+":8080"+receiver.Path("/callback")); reply.Status != http.StatusAccepted {
+				return errors.New(reply.String())
+			}
+			return nil
+		})
+	}
+	receiver.Wait(t, before+2)
+}
+
+func TestMovingToStandaloneAndBackKeepsEverything(t *testing.T) {
+	cluster.ReinstallAfter(t)
+	secret := cluster.Gateway.NewSecret(t, "kept")
+	callee := cluster.Gateway.Deploy(t, harness.Replicas(1), harness.Secrets(secret), harness.Abrupt)
+	caller := cluster.Gateway.Deploy(t, harness.Replicas(1), cluster.On(cluster.Second), harness.Abrupt)
+	sleeper := cluster.Provider(t).DeployReady(t, harness.Replicas(1), harness.Abrupt)
+	sleeper.Scale(t, 0)
+	sleeper = sleeper.Via(cluster.Gateway)
+	// It never starts, so its async call stays in the queue.
+	stuck := cluster.Gateway.Deploy(t, harness.Constraints("zone=nowhere"))
+	queued := stuck.Submit(t, "/", "", "")
+	callee.WaitSettled(t)
+	caller.WaitSettled(t)
+	sleeper.WaitAsleep(t)
+
+	for _, step := range []string{"there", "back"} {
+		workload, containers := caller.Workloads(t)[0].Name, caller.ContainerIDs(t)
+		load := callee.StartLoad(t, harness.LoadOptions{Callers: 1})
+		cluster.Move(t, "PROMETHEUS=no")
+		result := load.Stop()
+		t.Logf("%s: calls failed for %s", step, result.LastFailedAt.Sub(result.FirstFailedAt).Round(100*time.Millisecond))
+
+		// Only on Nomad does the name gateway get another address inside functions.
+		if cluster.Orchestrator == harness.Swarm {
+			caller.WantContainers(t, containers)
+		} else {
+			harness.Eventually(t, harness.Patience, "the caller to roll out", func() error {
+				if slices.ContainsFunc(caller.Workloads(t), func(w harness.Workload) bool { return w.Name == workload }) {
+					return errors.New("it still has " + workload)
+				}
+				return nil
+			})
+		}
+		caller.Call(t, throughGateway(callee)).Want(t, http.StatusOK)
+		callee.WantSecret(t, secret, "kept")
+		harness.Eventually(t, harness.Patience, "the queued call", func() error {
+			if reply := cluster.Gateway.Get(t, "/system/function/_async?id="+queued); reply.Status != http.StatusOK {
+				return errors.New(reply.String())
+			}
+			return nil
+		})
+		if cluster.Standalone {
+			wantOnlyProvidersAndTheQueue(t)
+		}
+	}
+	sleeper.Call(t, throughGateway(callee)).Want(t, http.StatusOK)
+}
+
+func wantOnlyProvidersAndTheQueue(t *testing.T) {
+	t.Helper()
+	harness.Eventually(t, harness.Patience, "the gateway and Prometheus to go", func() error {
+		if left := cluster.Main.Exec(t, "docker", "ps", "--format", "{{.Names}}", "-f", "name=^(openfaas_)?(gateway|prometheus)"); left != "" {
+			return errors.New("left: " + left)
+		}
+		return nil
+	})
+}
+
+// Swarm keeps a lost node's provider under the name gateway until its nodes have agreed that it is gone.
+const noticeLimit = 20 * time.Second
+
+func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
+	cluster.ReinstallAfter(t)
+	spare := cluster.AddSpare(t)
+	cluster.Standalone = true
+	cluster.Install(t, cluster.UseTLS(t), "QUEUE_REPLICAS=3", "PROMETHEUS=no")
+	nodes, providers := []*harness.Node{cluster.Main, cluster.Second, spare}, []*harness.Node{cluster.Main, cluster.Second}
+
+	// Each node has a function that both calls and is called. A call of its own that hangs ends after write_timeout.
+	functions := map[*harness.Node]*harness.Function{}
+	for _, node := range nodes {
+		functions[node] = cluster.Gateway.Deploy(t, cluster.On(node), harness.Replicas(1), harness.Env("write_timeout", "5s"), harness.Abrupt)
+	}
+
+	t.Run("functions get calls and never the API", func(t *testing.T) {
+		for _, fn := range functions {
+			fn.WaitSettled(t)
+			fn.Call(t, throughGateway(fn)).Want(t, http.StatusOK)
+			fn.Call(t, harness.Fetching("http://gateway:8080/system/functions")).Want(t, http.StatusForbidden, "TLS")
+			wantAsync(t, fn, &harness.Receiver{Function: fn})
+		}
+	})
+
+	for _, lost := range nodes {
+		t.Run(lost.Name, func(t *testing.T) {
+			isLost := func(node *harness.Node) bool { return node == lost }
+			left, serving := slices.DeleteFunc(slices.Clone(nodes), isLost), slices.DeleteFunc(slices.Clone(providers), isLost)
+			door := cluster.At(serving[0])
+			first, second := functions[left[0]].Via(door), functions[left[1]].Via(door)
+			var outside []*harness.Load
+			for _, node := range serving {
+				outside = append(outside, second.Via(cluster.At(node)).StartLoad(t, harness.LoadOptions{Route: "/sleep?for=100ms"}))
+			}
+			inside := []*harness.Load{
+				first.StartLoad(t, harness.LoadOptions{Route: throughGateway(second), Callers: 2}),
+				second.StartLoad(t, harness.LoadOptions{Route: throughGateway(first), Callers: 2}),
+			}
+			time.Sleep(time.Second)
+			start := lost.Kill(t)
+			struck := time.Now()
+
+			wantAsync(t, second, &harness.Receiver{Function: first})
+			t.Logf("async calls from a function had run after %s", since(struck))
+			harness.Eventually(t, harness.Patience, "a write", func() error {
+				if reply := door.Secret(t, http.MethodPost, harness.UniqueName(t), "value"); reply.Status != http.StatusAccepted {
+					return errors.New(reply.String())
+				}
+				return nil
+			})
+			time.Sleep(time.Until(struck.Add(noticeLimit + 5*time.Second)))
+			for _, load := range outside {
+				load.Stop().WantNoFailure(t)
+			}
+			for i, load := range inside {
+				result := load.Stop()
+				t.Logf("from %s: %d of %d calls failed, the last of them sent after %s", left[i].Name,
+					result.Failed, result.Calls, max(result.LastFailedAt.Sub(struck), 0).Round(100*time.Millisecond))
+				// A relay prefers the provider of its own client.
+				hasOwn := cluster.Orchestrator == harness.Nomad && left[i] != spare
+				if result.LastFailedAt.After(struck.Add(noticeLimit)) || hasOwn && result.Failed > 0 {
+					t.Errorf("the node was killed at %s, and the failures are %q", struck.UTC(), result.FirstFailures)
+				}
+			}
+
+			start()
+			for _, node := range providers {
+				back := functions[lost].Via(cluster.At(node))
+				harness.Eventually(t, harness.Patience, "a call through "+node.Name+" from "+lost.Name, func() error {
+					reply, err := back.Client.Fetch(t, back.Client.URL+back.Path(throughGateway(first)))
+					if err == nil && reply.Status != http.StatusOK {
+						return errors.New(reply.String())
+					}
+					return err
+				})
+			}
+			waitForThreeReplicas(t)
+		})
+	}
+}
