@@ -52,7 +52,11 @@ func TestMovingToStandaloneAndBackKeepsEverything(t *testing.T) {
 		load := callee.StartLoad(t, harness.LoadOptions{Callers: 1})
 		cluster.Move(t, "PROMETHEUS=no")
 		result := load.Stop()
-		t.Logf("%s: calls failed for %s", step, result.LastFailedAt.Sub(result.FirstFailedAt).Round(100*time.Millisecond))
+		gap := result.LastFailedAt.Sub(result.FirstFailedAt)
+		t.Logf("%s: %d calls failed within %s; the slowest took %s", step, result.Failed, gap.Round(100*time.Millisecond), result.Worst.Round(time.Millisecond))
+		if gap > 30*time.Second {
+			t.Errorf("port 8080 was slow to change hands: %q", result.FirstFailures)
+		}
 
 		// Only on Nomad does the name gateway get another address inside functions.
 		if cluster.Orchestrator == harness.Swarm {
@@ -125,10 +129,11 @@ func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
 			for _, node := range serving {
 				outside = append(outside, second.Via(cluster.At(node)).StartLoad(t, harness.LoadOptions{Route: "/sleep?for=100ms"}))
 			}
-			inside := []*harness.Load{
-				first.StartLoad(t, harness.LoadOptions{Route: throughGateway(second), Callers: 2}),
-				second.StartLoad(t, harness.LoadOptions{Route: throughGateway(first), Callers: 2}),
+			// More callers than a function keeps idle connections for, so that it goes on making new ones.
+			calling := func(callee *harness.Function) harness.LoadOptions {
+				return harness.LoadOptions{Route: harness.Fetching("http://gateway:8080" + callee.Path("/sleep?for=50ms")), Callers: 8, Pause: 300 * time.Millisecond}
 			}
+			inside := []*harness.Load{first.StartLoad(t, calling(second)), second.StartLoad(t, calling(first))}
 			time.Sleep(time.Second)
 			start := lost.Kill(t)
 			struck := time.Now()
@@ -147,8 +152,8 @@ func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
 			}
 			for i, load := range inside {
 				result := load.Stop()
-				t.Logf("from %s: %d of %d calls failed, the last of them sent after %s", left[i].Name,
-					result.Failed, result.Calls, max(result.LastFailedAt.Sub(struck), 0).Round(100*time.Millisecond))
+				t.Logf("from %s: %d of %d calls failed, the last of them sent after %s; the slowest took %s", left[i].Name,
+					result.Failed, result.Calls, max(result.LastFailedAt.Sub(struck), 0).Round(100*time.Millisecond), result.Worst.Round(time.Millisecond))
 				// A relay prefers the provider of its own client.
 				hasOwn := cluster.Orchestrator == harness.Nomad && left[i] != spare
 				if result.LastFailedAt.After(struck.Add(noticeLimit)) || hasOwn && result.Failed > 0 {

@@ -54,7 +54,9 @@ func (n nomadPlatform) findProvider(ctx context.Context) (providerURLs, error) {
 }
 
 func (n nomadPlatform) removeProvider(ctx context.Context) error {
-	return n.purgeJobs(ctx, func(id string) bool { return id == shippedJob || id == relayJob })
+	// A job that is purged would wait out its shutdown_delay.
+	_, _, err := n.client.Jobs().DeregisterOpts(relayJob, &api.DeregisterOptions{NoShutdownDelay: true}, writing(ctx))
+	return errors.Join(err, n.purgeJobs(ctx, func(id string) bool { return id == shippedJob }))
 }
 
 func (n nomadPlatform) uninstall(ctx context.Context) error {
