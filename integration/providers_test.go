@@ -4,10 +4,13 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/openfaas/faas-provider/types"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
 	"github.com/faas-caravan/faas-caravan/internal/must"
@@ -19,6 +22,24 @@ import (
 func twoProviders(t *testing.T) (first, second *harness.Provider) {
 	installation := cluster.NewInstallation(t)
 	return cluster.StartProvider(t, installation), cluster.StartProvider(t, installation)
+}
+
+// Behind the mesh or a load balancer, each request of a script may go to another provider.
+func TestEachWriteBuildsOnTheLastAtAnotherProvider(t *testing.T) {
+	t.Parallel()
+	first, second := twoProviders(t)
+	for round := range 3 {
+		namespace := fmt.Sprint("team-", round)
+		first.DoJSON(t, http.MethodPost, "/system/namespace/", types.FunctionNamespace{Name: namespace}).Want(t, http.StatusAccepted)
+		second.DoJSON(t, http.MethodPost, "/system/secrets", types.Secret{Name: "key", Namespace: namespace, Value: "value"}).Want(t, http.StatusAccepted)
+		fn := first.Deploy(t, harness.Namespace(namespace), harness.Secrets("key"), harness.Abrupt)
+		fn.Via(second.Client).WantSecret(t, "key", "value")
+		fn.Update(t, harness.Version("2"))
+		fn.Via(second.Client).Scale(t, 2)
+		fn.Delete(t)
+		fn.Via(second.Client).Create(t)
+		fn.Delete(t)
+	}
 }
 
 func TestProviderRespectsTheCallsOfAnother(t *testing.T) {

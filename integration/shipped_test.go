@@ -60,11 +60,13 @@ func TestDeployingTheShippedFilesAgainUpgradesTheProviderAndFailsNoCall(t *testi
 	fn := cluster.Gateway.DeployReady(t, harness.Replicas(2))
 	containers := fn.ContainerIDs(t)
 	load := fn.StartLoad(t, harness.LoadOptions{Route: "/sleep?for=200ms"})
+	fromFunction := fn.StartLoad(t, harness.LoadOptions{Route: harness.Fetching("http://gateway:8080" + fn.Path("/sleep?for=200ms"))})
 
 	release := "upgraded-" + harness.UniqueName(t)
 	cluster.UpgradeProvider(t, release)
 
 	load.Stop().WantNoFailure(t)
+	fromFunction.Stop().WantNoFailure(t)
 	cluster.Gateway.Get(t, "/system/info").Want(t, http.StatusOK, release)
 	fn.WantContainers(t, containers)
 }
