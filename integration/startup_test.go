@@ -30,7 +30,7 @@ func TestWrongSettingStopsItWithOneLine(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			command := cluster.Gateway.Command(t)
 			command.Env = append(command.Env, "orchestrator="+cluster.Orchestrator, "installation="+cluster.NewInstallation(t),
-				"basic_auth=false", "port=18998", "metrics_port=18999")
+				"basic_auth=false", "port="+cluster.FreePort(), "metrics_port="+cluster.FreePort())
 			command.Env = append(command.Env, c.settings...)
 			exit := harness.Run(t, command)
 			output := strings.TrimSpace(exit.Stdout + exit.Stderr)

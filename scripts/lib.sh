@@ -39,9 +39,16 @@ wait_for() {
 	done
 }
 
+# take_turns keeps two runs from installing at once, until the subshell that calls it ends.
+take_turns() {
+	exec 9>"$cache/installing.lock"
+	flock 9
+}
+
 # need COMMAND:PACKAGE... installs the Debian package of each missing command.
-need() {
+need() (
 	local pair missing=()
+	take_turns
 	for pair in "$@"; do
 		command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
 	done
@@ -50,11 +57,12 @@ need() {
 	say "Installing ${missing[*]}"
 	logged apt as_root apt-get update
 	logged apt as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${missing[@]}"
-}
+)
 
 # conda_tool NAME VERSION prints the path of a conda-forge program, installing it first if need be.
-conda_tool() {
+conda_tool() (
 	local prefix=$cache/conda/$1-$2
+	take_turns
 	if [ ! -x "$prefix/bin/$1" ]; then
 		command -v micromamba >/dev/null ||
 			die "$1 $2 is installed with micromamba, which is not on PATH: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
@@ -63,7 +71,7 @@ conda_tool() {
 		logged "conda-$1" micromamba create -y -p "$prefix" --override-channels -c conda-forge "$1=$2"
 	fi
 	echo "$prefix/bin/$1"
-}
+)
 
 # start_engine makes `docker` reach this machine's engine, also in a shell
 # where `scripts/cluster env` has pointed DOCKER_HOST at the test Swarm.

@@ -13,6 +13,8 @@ import (
 	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
+// It is slower on Swarm, where a provider starts again at a new address. Drains then wait
+// for the lease of the killed one, which on Nomad is dropped for having the same address.
 func TestKilledProviderLosesNoWriteAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	installation := cluster.NewInstallation(t)

@@ -82,6 +82,9 @@ func Start() *Cluster {
 		log.Fatal(`no test cluster: use make integration, or eval "$(scripts/cluster env)" and set ORCHESTRATOR to swarm or nomad`)
 	}
 	steps := []func(context.Context) error{c.connect, c.build, c.removeLeftovers, c.install, c.pushImages}
+	if c.Orchestrator == Nomad {
+		c.portsTaken.Store(nomadPorts)
+	}
 	if slot := guestSlot(); slot > 0 {
 		c.portsTaken.Store(int32(slot * guestPorts))
 		steps = []func(context.Context) error{c.connect, c.build, c.pushProvider, c.pushImages}

@@ -24,6 +24,8 @@ const (
 	processLabel = "faas-caravan-test.process"
 	// firstFreePort is below the ports that Nomad and the kernel hand out.
 	firstFreePort = 18000
+	// nomadPorts keeps a run on Nomad off the ports that one on Swarm takes on this machine at the same time.
+	nomadPorts = 1000
 )
 
 // Process is a container that a test started. It is removed
