@@ -41,8 +41,8 @@ type Driver struct {
 	engine *client.Client
 	// cluster holds what Connect learnt.
 	cluster atomic.Pointer[clusterFacts]
-	agents *agents
-	kills kills
+	agents  *agents
+	kills   kills
 }
 
 type clusterFacts struct {

@@ -102,7 +102,7 @@ type taskVersion struct {
 	id           string
 	version      orchestrators.Version
 	lacksAddress bool
-	kill protocol.Kill
+	kill         protocol.Kill
 }
 
 type taskSnapshot map[taskVersion]orchestrators.Owner
