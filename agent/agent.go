@@ -36,6 +36,12 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changed, err := watchDirs(ctx, n.parentDirs())
+	if err != nil {
+		return err
+	}
 	server := &http.Server{
 		Handler: handler(n, config.Key), ReadTimeout: 5 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 4 << 10,
 		ErrorLog: config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
@@ -45,20 +51,20 @@ func Run(ctx context.Context, config Config, listener net.Listener) error {
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
 
-	ticks := time.NewTicker(checkInterval)
+	ticks := time.NewTicker(tickInterval)
 	defer ticks.Stop()
-	for {
+	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
-		case err := <-stopped:
-			return err
+		case err = <-stopped:
+		case <-changed:
+			err = n.takeChange(time.Now())
 		case <-ticks.C:
-			if err := n.tick(time.Now()); err != nil {
-				return err
-			}
+			err = n.tick(time.Now())
 		}
 	}
+	return err
 }
 
 func handler(n *node, key string) http.Handler {

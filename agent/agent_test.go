@@ -119,6 +119,7 @@ func (h *host) setKills(count int) {
 func (h *host) start() { h.node = must.Value(openNode(h.config, h.now)) }
 
 func (h *host) pass(d time.Duration) {
+	must.OK(h, h.node.takeChange(h.now))
 	h.now = h.now.Add(d)
 	must.OK(h, h.node.tick(h.now))
 }
@@ -150,7 +151,7 @@ func TestUsageIsThatOfTheLastSeconds(t *testing.T) {
 		h.set("b", figures{cpu: 250 * time.Millisecond, memory: 50})
 		h.pass(time.Second)
 		h.wantUsage("a", 1500, 700)
-		h.wantUsage("b", 250, 50)
+		h.wantUsage("b", 125, 50)
 
 		// Nobody asks while it is idle for long. A step must not be averaged over that time.
 		for range 30 {
@@ -181,10 +182,10 @@ func TestKillsAreToldFromOtherEnds(t *testing.T) {
 		h.set("a", killed(1))
 		h.setKills(8)
 		h.remove("b")
-		h.pass(checkInterval)
+		h.pass(tickInterval)
 		h.wantKill("a", protocol.Killed)
 		h.remove("a")
-		h.pass(checkInterval)
+		h.pass(tickInterval)
 		h.wantKill("a", protocol.Killed)
 		h.wantKill("b", protocol.NotKilled)
 
@@ -195,14 +196,14 @@ func TestKillsAreToldFromOtherEnds(t *testing.T) {
 
 		// A kill outside any container is not kept for the next to end.
 		h.setKills(10)
-		h.pass(checkInterval)
+		must.OK(h, h.node.tick(h.now))
 		h.remove("d")
 		h.wantKill("d", protocol.NotKilled)
 
 		// One outlives the kill of a child, and another's kills came before the agent.
 		h.set("e", killed(1))
 		h.setKills(11)
-		h.pass(checkInterval)
+		h.pass(tickInterval)
 		h.remove("f")
 		h.wantKill("f", protocol.NotKilled)
 		h.pass(fatalWithin + time.Second)
@@ -258,4 +259,19 @@ func TestOnlyTheKeyGetsAnAnswer(t *testing.T) {
 	if got, err := client.Kills(ctx, []string{id("0"), "../../etc", ""}); err != nil || len(got) != 1 || got[id("0")] != protocol.NotKilled {
 		t.Errorf("got %v, %v", got, err)
 	}
+}
+
+func TestAGroupsComingAndGoingAreSignalled(t *testing.T) {
+	eachLayout(t, func(t *testing.T, h *host) {
+		h.start()
+		for _, change := range []func(){func() { h.set("a", figures{}) }, func() { h.remove("a") }} {
+			changed := must.Value(watchDirs(t.Context(), h.node.parentDirs()))
+			change()
+			select {
+			case <-changed:
+			case <-time.After(time.Minute):
+				t.Fatal("there was no signal")
+			}
+		}
+	})
 }

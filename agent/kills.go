@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// checkInterval is shorter than any container's life. A read-only mount of cgroup v1 gives no notice of a kill.
-	checkInterval = 100 * time.Millisecond
+	// tickInterval is how closely a kill is placed in time. A read-only mount of cgroup v1 gives no notice of one.
+	tickInterval = 200 * time.Millisecond
 	// fatalWithin is how soon after a kill a container must end for the kill to be the cause.
 	// A watchdog that forks for each call outlives its children's.
 	fatalWithin = 5 * time.Second

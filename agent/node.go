@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -61,11 +62,31 @@ func openNode(config Config, now time.Time) (*node, error) {
 	return n, err
 }
 
+func (n *node) parentDirs() (dirs []string) {
+	for _, parent := range n.parents {
+		dirs = append(dirs, filepath.Join(n.cgroups.dir(), parent))
+	}
+	return dirs
+}
+
+// takeChange follows the making or removal of a cgroup.
+func (n *node) takeChange(now time.Time) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.check(now)
+}
+
+// tick mostly reads one number.
 func (n *node) tick(now time.Time) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if now.Sub(n.sampledAt) >= sampleInterval {
 		n.sample(now)
+		// This also finds the containers of a parent that was made again, and so is not watched.
+		return n.check(now)
+	}
+	if count, err := readKillCount(n.vmStatFile); err != nil || count == n.killCount {
+		return err
 	}
 	return n.check(now)
 }

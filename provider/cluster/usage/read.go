@@ -26,9 +26,9 @@ type batch struct {
 func (s *Sampler) Run(ctx context.Context) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
-	for pace.Sleep(ctx, pace.UntilNext(scaling.Interval)) {
+	for round := 0; pace.Sleep(ctx, pace.UntilNext(scaling.Interval)); round++ {
 		s.mu.Lock()
-		for node, b := range byNode(s.due(time.Now())) {
+		for node, b := range byNode(s.due(time.Now(), round)) {
 			s.reading[node] = true
 			readers.Go(func() { s.readNode(ctx, node, b) })
 		}

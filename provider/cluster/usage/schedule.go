@@ -23,16 +23,16 @@ const (
 	scalingBusy
 )
 
-// schedules bound the work, since Nomad takes a request for each replica. Where
-// more are due than a round takes, those that have waited longest go first.
+// schedules bound the work, since Nomad takes a request for each replica. A class has its turn once
+// in so many rounds, which lets an agent answer for many at once. Those that have waited longest go first.
 var schedules = [...]struct {
-	every    time.Duration
-	perRound int
+	every           time.Duration
+	rounds, perTurn int
 }{
-	idle:        {10 * time.Second, 1},
-	busy:        {10 * time.Second, 5},
-	scalingIdle: {0, 4},
-	scalingBusy: {0, math.MaxInt},
+	idle:        {9 * time.Second, 5, 5},
+	busy:        {9 * time.Second, 5, 25},
+	scalingIdle: {0, 1, 4},
+	scalingBusy: {0, 1, math.MaxInt},
 }
 
 func classOf(f *record.Function, sinceCall time.Duration) class {
@@ -50,17 +50,21 @@ func classOf(f *record.Function, sinceCall time.Duration) class {
 }
 
 // due returns the replicas to read in this round. It leaves out the nodes that have yet to answer an earlier one.
-func (s *Sampler) due(now time.Time) (due []*replica) {
+func (s *Sampler) due(now time.Time, round int) (due []*replica) {
 	var waiting [len(schedules)][]*replica
 	for _, f := range s.functions {
+		schedule := schedules[f.class]
+		if round%schedule.rounds != 0 {
+			continue
+		}
 		for _, r := range f.replicas {
-			if now.Sub(r.askedAt) >= schedules[f.class].every && !s.reading[r.NodeID] {
+			if now.Sub(r.askedAt) >= schedule.every && !s.reading[r.NodeID] {
 				waiting[f.class] = append(waiting[f.class], r)
 			}
 		}
 	}
 	for class, replicas := range waiting {
-		if most := schedules[class].perRound; len(replicas) > most {
+		if most := schedules[class].perTurn; len(replicas) > most {
 			slices.SortFunc(replicas, func(a, b *replica) int { return a.askedAt.Compare(b.askedAt) })
 			replicas = replicas[:most]
 		}

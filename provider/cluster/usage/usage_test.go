@@ -128,7 +128,7 @@ func TestIdleFunctionsCostAFixedRateAndAllGetTheirTurn(t *testing.T) {
 			t.Errorf("%d reads in 500s gave figures to %d replicas", reads, len(r.All()))
 		}
 		r.follow("busy", spec.RPS, time.Second, "a")
-		time.Sleep(scaling.Interval)
+		time.Sleep(3 * time.Second)
 		if r.Total("busy") == nil {
 			t.Error("a busy function waits behind the idle ones")
 		}
