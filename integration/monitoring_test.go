@@ -46,7 +46,7 @@ func shippedQueries(t *testing.T) map[string]string {
 
 func TestEveryShippedQueryFindsItsData(t *testing.T) {
 	t.Parallel()
-	serving := cluster.Gateway.Deploy(t, harness.Replicas(1), harness.Env("max_inflight", "1"), harness.Abrupt)
+	serving := cluster.Gateway.Deploy(t, harness.Replicas(1), harness.Env("max_inflight", "1"), harness.Limits("64Mi", "500m"), harness.Abrupt)
 	serving.StartLoad(t, harness.LoadOptions{Route: "/sleep?for=200ms"})
 	serving.StartLoad(t, harness.LoadOptions{Route: "/echo?status=500", Callers: 1})
 	// This one never starts, so its first run waits and its next is overdue.

@@ -42,7 +42,7 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 	if len(nodes) > 0 {
 		findings = append(findings, examineVersions(nodes))
 	}
-	return append(append(findings, d.examineOversubscription(ctx)), d.examineClientSettings(ctx)...)
+	return append(append(findings, d.examineOversubscription(ctx), d.examineUsage(ctx)), d.examineClientSettings(ctx)...)
 }
 
 func (d *Driver) examineAccess(ctx context.Context) orchestrators.Finding {

@@ -12,6 +12,11 @@ acl {
   enabled = true
 }
 
+# From 1.10.2, a client measures its tasks only if this is set.
+telemetry {
+  publish_allocation_metrics = true
+}
+
 consul {
   auto_advertise   = false
   server_auto_join = false
