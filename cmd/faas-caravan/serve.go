@@ -19,7 +19,8 @@ type metricsSetting struct {
 type serve struct {
 	clusterSettings
 
-	Port port `env:"port" group:"Serving" default:"8080" help:"The port for the API and calls."`
+	Port      port         `env:"port" group:"Serving" default:"8080" help:"The port for the API and calls."`
+	InnerPort optionalPort `env:"inner_port" group:"Serving" placeholder:"PORT" help:"A second port, for functions. It is always plain HTTP. With tls_cert_file it serves only calls and /healthz."`
 	metricsSetting
 	ReusePort        toggle  `env:"reuse_port" group:"Serving" help:"Share the port with a successor, and open it only once ready."`
 	AdvertiseAddress address `env:"advertise_address" group:"Serving" placeholder:"IP" help:"Where other providers reach this one. By default its address toward the replicas."`
@@ -55,7 +56,7 @@ func (s *serve) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for setting, number := range map[string]optionalPort{"port": optionalPort(s.Port), "public_port": s.PublicPort, "public_tls_port": s.PublicTLSPort} {
+	for setting, number := range map[string]optionalPort{"port": optionalPort(s.Port), "inner_port": s.InnerPort, "public_port": s.PublicPort, "public_tls_port": s.PublicTLSPort} {
 		if port(number) == s.MetricsPort {
 			return fmt.Errorf("%s and metrics_port are both %d: change one", setting, number)
 		}
@@ -76,7 +77,7 @@ func (s *serve) Run(ctx context.Context) error {
 	p, err := provider.New(provider.Config{
 		Driver: driver, Metrics: registry, Logger: logger,
 		Server: server.Config{
-			Port: int(s.Port), ReusePort: bool(s.ReusePort), TLSCertFile: s.TLSCertFile, TLSKeyFile: s.TLSKeyFile,
+			Port: int(s.Port), InnerPort: int(s.InnerPort), ReusePort: bool(s.ReusePort), TLSCertFile: s.TLSCertFile, TLSKeyFile: s.TLSKeyFile,
 			ReadTimeout: time.Duration(s.ReadTimeout), WriteTimeout: time.Duration(s.WriteTimeout), Memory: memory, Logger: logger,
 		},
 		Public: public, MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
