@@ -191,8 +191,10 @@ func TestCertificatesOutliveProvidersThePasswordAndTheAuthority(t *testing.T) {
 		!strings.Contains(out, "shop.test: certificate until "+first.NotAfter.Format(time.RFC3339)) {
 		t.Errorf("status printed:\n%s", out)
 	}
-	if answerer.MustMetric(t, "faas_caravan_certificate_expiry_timestamp_seconds", `domain="shop.test"`) != float64(first.NotAfter.Unix()) ||
-		answerer.MustMetric(t, "faas_caravan_certificate_failing") != 1 {
+	queries := shippedQueries(t)
+	metricOf := func(alert string) string { return regexp.MustCompile(`faas_caravan_\w+`).FindString(queries[alert]) }
+	if answerer.MustMetric(t, metricOf("CertificateExpiring"), `domain="shop.test"`) != float64(first.NotAfter.Unix()) ||
+		answerer.MustMetric(t, metricOf("CertificateFailing")) != 1 {
 		t.Error("the alerts' metrics do not show the expiry, and the one failure")
 	}
 	if issued := strings.Count(pebble.Logs(), "Issued certificate"); issued != 2 {

@@ -68,6 +68,9 @@ func TestEveryShippedQueryFindsItsData(t *testing.T) {
 		"QueueNearlyFull":     strings.NewReplacer(">", "<=").Replace,
 		"AsyncCallsOld":       strings.NewReplacer("> 1800", "> 1").Replace,
 		"ScheduleOverdue":     strings.NewReplacer("> 600", "> 1").Replace,
+		// There is no TLS here. domains_test.go checks their metrics.
+		"CertificateFailing":  func(query string) string { return "absent(" + query + ")" },
+		"CertificateExpiring": func(query string) string { return "absent(" + query + ")" },
 	}
 	for name, query := range shippedQueries(t) {
 		if rewrite := rewrites[name]; rewrite != nil {

@@ -88,3 +88,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A scheduled run of {{ $labels.function }} is {{ $value | humanizeDuration }} late. Run faas-caravan status {{ $labels.function }}.{{ $labels.namespace }}"
+
+      - alert: CertificateFailing
+        expr: max by (domain) (faas_caravan_certificate_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.domain }} has no valid certificate, or its renewal fails. Run faas-caravan status -A"
+
+      # One that was replaced within the week is short-lived by design.
+      - alert: CertificateExpiring
+        expr: min by (domain) (faas_caravan_certificate_expiry_timestamp_seconds) - time() < 7 * 86400 unless max by (domain) (changes(faas_caravan_certificate_expiry_timestamp_seconds[7d])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate of {{ $labels.domain }} expires in {{ $value | humanizeDuration }}. Run faas-caravan status -A"

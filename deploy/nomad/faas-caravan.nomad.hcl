@@ -61,6 +61,36 @@ variable "tls" {
   }
 }
 
+variable "domains" {
+  description = "Serves the functions' domains on port 80 of each provider's client, and on 443 if there are certificates: see docs/domains.md."
+  type        = bool
+  default     = false
+}
+
+variable "acme_email" {
+  description = "Obtains certificates under this contact. The job's variable then needs acme_storage_key."
+  type        = string
+  default     = ""
+}
+
+variable "acme_directory" {
+  description = "Another authority than Let's Encrypt."
+  type        = string
+  default     = ""
+}
+
+variable "certificate_volume" {
+  description = "A host volume with your own certificates."
+  type        = string
+  default     = ""
+}
+
+variable "trusted_proxies" {
+  description = "Addresses and ranges whose X-Forwarded headers are kept, separated by commas."
+  type        = string
+  default     = ""
+}
+
 variable "prometheus" {
   description = "Adds Prometheus to var.standalone. The gateway always has it."
   type        = bool
@@ -110,6 +140,10 @@ locals {
   tls_file  = length(local.tls_files) > 0 ? "${NOMAD_SECRETS_DIR}/tls" : ""
 
   standalone = length(var.standalone) > 0
+
+  acme_files = var.acme_email != "" ? { acme-storage-key = "acme_storage_key" } : {}
+  public_tls = var.acme_email != "" || var.certificate_volume != ""
+  public     = var.domains || var.acme_email != "" || var.certificate_volume != ""
 
   # The address at which others reach each provider's client. Beside the gateway, all is on one.
   addresses = {
@@ -191,8 +225,19 @@ job "faas-caravan" {
         mode     = "delay"
       }
 
+      dynamic "volume" {
+        for_each = compact([var.certificate_volume])
+        labels   = ["certificates"]
+        content {
+          type      = "host"
+          source    = volume.value
+          read_only = true
+        }
+      }
+
       task "provider" {
         driver = "docker"
+        user   = local.public ? "0" : "" # Docker gives no other user a port below 1024 on the host
 
         # A held call (60s), then write_timeout. The client's max_kill_timeout
         # (30s unless raised) caps it.
@@ -204,8 +249,18 @@ job "faas-caravan" {
           network_mode    = "host"
           readonly_rootfs = true
           cap_drop        = ["all"]
+          cap_add         = local.public ? ["net_bind_service"] : []
 
           healthchecks { disable = true } # Nomad has its own
+        }
+
+        dynamic "volume_mount" {
+          for_each = compact([var.certificate_volume])
+          content {
+            volume      = "certificates"
+            destination = "/certificates"
+            read_only   = true
+          }
         }
 
         env {
@@ -225,6 +280,14 @@ job "faas-caravan" {
           insecure_registries = var.insecure_registries
           secret_mount_path   = "${NOMAD_SECRETS_DIR}"
           DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
+
+          public_port           = local.public ? "80" : ""
+          public_tls_port       = local.public_tls ? "443" : ""
+          public_cert_dir       = var.certificate_volume != "" ? "/certificates" : ""
+          trusted_proxies       = var.trusted_proxies
+          acme_email            = var.acme_email
+          acme_directory        = var.acme_directory
+          acme_storage_key_file = "${NOMAD_SECRETS_DIR}/acme-storage-key"
 
           # The provider rewrites this when registry_login changes in the job's variable.
           NOMAD_REGISTRY_LOGIN_FILE = "${NOMAD_SECRETS_DIR}/config.json"
@@ -254,7 +317,7 @@ job "faas-caravan" {
         }
 
         dynamic "template" {
-          for_each = merge(local.login_files, local.tls_files)
+          for_each = merge(local.login_files, local.tls_files, local.acme_files)
           content {
             destination          = "secrets/${template.key}"
             data                 = "{{ with nomadVar \"nomad/jobs/faas-caravan\" }}{{ .${template.value} }}{{ end }}"
