@@ -15,8 +15,8 @@ const MaxLine = 8 << 10
 
 // A failure repeats this much of its step's output.
 const (
-	tailLines = 12
-	tailWidth = 400
+	tailLines = 20
+	tailWidth = 300
 )
 
 // progress turns BuildKit's status into lines. BuildKit's own printer can
