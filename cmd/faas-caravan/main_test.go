@@ -17,7 +17,7 @@ func TestReferenceListsEverySettingAndEveryCommandHasAnExample(t *testing.T) {
 	var check func(*kong.Node)
 	check = func(command *kong.Node) {
 		for _, flag := range command.Flags {
-			if (command.Name == "serve" || command.Name == "queue") && (len(flag.Envs) != 1 || !strings.Contains(string(page), "`"+flag.Envs[0]+"`")) {
+			if (command.Name == "serve" || command.Name == "queue" || command.Name == "builder") && (len(flag.Envs) != 1 || !strings.Contains(string(page), "`"+flag.Envs[0]+"`")) {
 				t.Errorf("docs/reference.md does not list the variable %q of --%s", flag.Envs, flag.Name)
 			}
 		}
