@@ -18,6 +18,7 @@ type Driver interface {
 	Secrets
 	Logs
 	Meter
+	Finder
 
 	// Connect checks the cluster and the settings. It is called until it
 	// succeeds, before any other method but Examine. ErrInvalid means that

@@ -61,7 +61,7 @@ const (
 	Exited      FaultKind = "exited"
 	OutOfMemory FaultKind = "out-of-memory"
 	Unhealthy   FaultKind = "unhealthy"
-	// NoRoom means that the nodes that match lack memory or CPU.
+	// NoRoom means that the nodes that match lack memory, CPU or GPUs.
 	NoRoom FaultKind = "no-room"
 	// NoNode means that no node that is up matches the constraints.
 	NoNode    FaultKind = "no-node"

@@ -1,19 +1,25 @@
 package orchestrators
 
-// Amount is memory and CPU in units of the driver's choice.
-type Amount struct{ Memory, CPU int64 }
+// Amount is memory and CPU in units of the driver's choice, and GPUs.
+type Amount struct {
+	Memory, CPU int64
+	GPUs        GPUs
+}
 
 // Plus returns a + b.
-func (a Amount) Plus(b Amount) Amount { return Amount{Memory: a.Memory + b.Memory, CPU: a.CPU + b.CPU} }
+func (a Amount) Plus(b Amount) Amount {
+	return Amount{Memory: a.Memory + b.Memory, CPU: a.CPU + b.CPU, GPUs: a.GPUs.Plus(b.GPUs)}
+}
 
 // Minus returns a - b, which is negative on an overbooked node.
 func (a Amount) Minus(b Amount) Amount {
-	return Amount{Memory: a.Memory - b.Memory, CPU: a.CPU - b.CPU}
+	return a.Plus(Amount{Memory: -b.Memory, CPU: -b.CPU, GPUs: GPUs{Nvidia: -b.GPUs.Nvidia, AMD: -b.GPUs.AMD}})
 }
 
 // Covers reports whether a is enough for need. Even a negative amount is enough for none.
 func (a Amount) Covers(need Amount) bool {
-	return max(a.Memory, 0) >= need.Memory && max(a.CPU, 0) >= need.CPU
+	return max(a.Memory, 0) >= need.Memory && max(a.CPU, 0) >= need.CPU &&
+		max(a.GPUs.Nvidia, 0) >= need.GPUs.Nvidia && max(a.GPUs.AMD, 0) >= need.GPUs.AMD
 }
 
 // NodeRoom is the room on one node.

@@ -28,6 +28,7 @@ type WorkloadSpec struct {
 	StartGrace time.Duration
 	// StopGrace is the time between SIGTERM and SIGKILL.
 	StopGrace time.Duration
+	Grants    Grants
 }
 
 // Platform is a system and an architecture, in Go's spelling: linux, arm64.
@@ -48,10 +49,23 @@ type SecretMount struct {
 	ID   SecretID `json:"id"`
 }
 
-// Resources is an amount of memory and CPU.
+// Resources is an amount of memory, CPU and GPUs.
 type Resources struct {
 	MemoryBytes int64 `json:"memoryBytes,omitempty"`
 	MilliCPU    int64 `json:"milliCPU,omitempty"`
+	// GPUs are set only in a limit, and are reserved too.
+	GPUs GPUs `json:"gpus,omitzero" format:"3"`
+}
+
+// GPUs is a number of each vendor's.
+type GPUs struct {
+	Nvidia int64 `json:"nvidia,omitempty"`
+	AMD    int64 `json:"amd,omitempty"`
+}
+
+// Plus returns g + other.
+func (g GPUs) Plus(other GPUs) GPUs {
+	return GPUs{Nvidia: g.Nvidia + other.Nvidia, AMD: g.AMD + other.AMD}
 }
 
 // Probe is an HTTP GET that a replica must answer.

@@ -17,6 +17,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/probe"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/profiles"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/usage"
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
@@ -41,6 +42,7 @@ type core struct {
 	queue      *async.Queue
 	scheduler  *schedule.Scheduler
 	sites      *sites
+	services   *inputs.Services
 	manager    *manage.Manager
 	guard      *access.Guard
 	logs       *logs.Logs
@@ -62,7 +64,8 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 
 	c.store = store.New(driver, id, logger)
 	c.peers = peers.New(peers.Config{ID: id, Store: c.store, Addr: links.peerAddr, Transport: links.peers, Logger: logger})
-	source := &inputs.Source{Secrets: c.store.Secrets, Logins: config.Images, NodesOwnLogins: config.NodesOwnLogins, Peers: c.peers}
+	c.services = inputs.NewServices(driver, c.store.Functions, logger)
+	source := &inputs.Source{Services: c.services, Secrets: c.store.Secrets, Logins: config.Images, NodesOwnLogins: config.NodesOwnLogins, Peers: c.peers}
 	c.proxy = proxy.New(proxy.Config{
 		Timeout: callLimit, HoldTimeout: config.HoldTimeout, HoldLimit: config.HoldLimit, Network: config.Network, Seed: config.Seed, Logger: logger,
 		Find: func(ctx context.Context, id spec.ID) error {
@@ -90,6 +93,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 	c.manager = manage.New(manage.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
 		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog, Usage: c.usage, Domains: c.sites.Domains, DescribeDomains: c.sites.describe,
+		Profiles: profiles.NewFile(config.ProfilesFile),
 	})
 	c.guard = access.New(config.Credentials, c.manager, logger)
 	c.logs = logs.New(driver, c.manager, logger)
@@ -111,7 +115,7 @@ func (c *core) load(ctx context.Context) error {
 // run follows load, and returns once ctx has ended and every loop with it.
 func (c *core) run(ctx context.Context) {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.usage.Run, c.queue.Run, c.scheduler.Run, c.sites.run} {
+	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.usage.Run, c.queue.Run, c.scheduler.Run, c.sites.run, c.services.Run} {
 		parts.Go(func() { run(ctx) })
 	}
 	parts.Wait()

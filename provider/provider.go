@@ -17,6 +17,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/async"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/profiles"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
@@ -62,7 +63,9 @@ type Config struct {
 	// SchedulesOff leaves schedules to a cron connector.
 	SchedulesOff bool
 
-	Images Images
+	// ProfilesFile may be empty, for none.
+	ProfilesFile string
+	Images       Images
 	// NodesOwnLogins says that the orchestrator is given no registry login.
 	NodesOwnLogins               bool
 	HoldTimeout, ShutdownTimeout time.Duration
@@ -96,6 +99,9 @@ func (s *parts) serveCall(c *fasthttp.RequestCtx) {
 
 // New checks the settings. It opens no port and asks nothing of the orchestrator.
 func New(config Config) (*Provider, error) {
+	if _, err := profiles.NewFile(config.ProfilesFile).Read(); err != nil {
+		return nil, err
+	}
 	config.Network = cmp.Or[socket.Network](config.Network, socket.TCP{})
 	config.Server.Network = config.Network
 	p := &Provider{config: config}

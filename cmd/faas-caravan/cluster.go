@@ -18,6 +18,7 @@ type clusterSettings struct {
 	Orchestrator orchestratorName `env:"orchestrator" group:"Cluster" placeholder:"swarm|nomad" help:"The platform. It is reached through the standard DOCKER_* or NOMAD_* variables."`
 	Installation string           `env:"installation" group:"Cluster" default:"openfaas" help:"Marks what is ours in the cluster."`
 	Network      string           `env:"network" group:"Cluster" placeholder:"NAME" help:"Swarm: the overlay network for functions. By default the one labelled openfaas=true."`
+	ProfilesFile string           `env:"profiles_file" group:"Cluster" placeholder:"FILE" help:"The YAML file of profiles: the networks, services and volumes that functions may have."`
 
 	DefaultMemory  memory  `env:"default_memory" group:"Cluster" default:"128Mi" help:"Nomad: the memory of a function that names none."`
 	DefaultCPU     cpu     `env:"default_cpu" group:"Cluster" default:"50m" help:"Nomad: the CPU reserved for a function that names none."`

@@ -13,6 +13,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/profiles"
 )
 
 const doctorTimeout = 20 * time.Second
@@ -33,8 +34,11 @@ func (d *doctor) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	examineProfiles := func(ctx context.Context) []orchestrators.Finding {
+		return profiles.NewFile(d.ProfilesFile).Examine(ctx, driver)
+	}
 	var findings []orchestrators.Finding
-	for _, examine := range []func(context.Context) []orchestrators.Finding{driver.Examine, images.New(d.images()).Examine, d.examine} {
+	for _, examine := range []func(context.Context) []orchestrators.Finding{driver.Examine, images.New(d.images()).Examine, examineProfiles, d.examine} {
 		ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
 		findings = append(findings, examine(ctx)...)
 		cancel()

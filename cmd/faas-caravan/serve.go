@@ -83,7 +83,7 @@ func (s *serve) Run(ctx context.Context) error {
 		Public: public, MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
 		Async: queue, SchedulesOff: !bool(s.Schedules),
-		Images: images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials),
+		Images: images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials), ProfilesFile: s.ProfilesFile,
 		HoldTimeout: time.Duration(s.HoldTimeout), HoldLimit: int(s.HoldLimit),
 		ShutdownTimeout: time.Duration(cmp.Or(s.ShutdownTimeout, s.HoldTimeout+s.WriteTimeout)),
 	})

@@ -54,6 +54,8 @@ type Config struct {
 	Stored func(orchestrators.Record, Healthy)
 	// Changed is told of each workload that a driver makes, scales or removes.
 	Changed func(id orchestrators.WorkloadID, made bool)
+	// SecondWriter is told of each replica that starts while another writes to a volume that takes only one.
+	SecondWriter func(volume string, first, second orchestrators.WorkloadID)
 }
 
 // Healthy holds the replicas that would pass a probe, each with the time since when it would have.
@@ -72,6 +74,7 @@ type Cluster struct {
 	// missing holds the images that have been taken out of the registry.
 	missing      map[string]bool
 	databaseDown bool
+	services     map[string]orchestrators.Service
 
 	// stale says that the scheduler has work now, and due, if not zero, when it next has.
 	stale bool
@@ -91,7 +94,7 @@ type installation struct {
 func NewCluster(config Config) *Cluster {
 	return &Cluster{
 		config: config, random: rand.New(rand.NewPCG(config.Seed, 0)), installations: map[string]*installation{},
-		processes: map[netip.AddrPort]*process{}, missing: map[string]bool{}, changed: make(chan struct{}),
+		processes: map[netip.AddrPort]*process{}, missing: map[string]bool{}, services: map[string]orchestrators.Service{}, changed: make(chan struct{}),
 	}
 }
 
@@ -110,6 +113,11 @@ func (c *Cluster) Driver(name string) *Driver {
 // SetNodeDown takes a node away, with its replicas, or brings it back.
 func (c *Cluster) SetNodeDown(index int, down bool) {
 	c.change(func() { c.config.Nodes[index].Down, c.stale = down, true })
+}
+
+// SetGPUs gives a node GPUs.
+func (c *Cluster) SetGPUs(index int, gpus orchestrators.GPUs) {
+	c.change(func() { c.config.Nodes[index].Size.GPUs, c.stale = gpus, true })
 }
 
 // SetImageMissing takes an image out of the registry, or puts it back. No node keeps a copy.

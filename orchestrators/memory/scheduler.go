@@ -66,7 +66,11 @@ func (w *workload) wanted() []*replica {
 }
 
 func amountOf(r orchestrators.Resources) orchestrators.Amount {
-	return orchestrators.Amount{Memory: r.MemoryBytes, CPU: r.MilliCPU}
+	return orchestrators.Amount{Memory: r.MemoryBytes, CPU: r.MilliCPU, GPUs: r.GPUs}
+}
+
+func reservation(spec orchestrators.WorkloadSpec) orchestrators.Amount {
+	return amountOf(spec.Requests).Plus(orchestrators.Amount{GPUs: spec.Limits.GPUs})
 }
 
 func (c *Cluster) allReplicas(yield func(*workload, *replica) bool) {
@@ -181,6 +185,7 @@ func (c *Cluster) moveOn(w *workload, r *replica, now time.Time) bool {
 			conns: map[*Conn]struct{}{}, ended: make(chan struct{}),
 		}
 		c.processes[r.Addr] = r.process
+		c.noteWriters(w, r)
 		w.ran = append(w.ran, r.Replica)
 	case orchestrators.Running:
 		if image.ExitCode != 0 {
@@ -217,10 +222,10 @@ func (c *Cluster) room(spec orchestrators.WorkloadSpec) (names []string, rooms [
 		if slices.ContainsFunc(spec.Constraints, node.breaks) || len(spec.Platforms) > 0 && !slices.Contains(spec.Platforms, orchestrators.Platform{OS: "linux", Arch: "amd64"}) {
 			continue
 		}
-		room := orchestrators.EmptyRoom(amountOf(node.Size), amountOf(spec.Requests), node.Down)
+		room := orchestrators.EmptyRoom(amountOf(node.Size), reservation(spec), node.Down)
 		for w, r := range c.allReplicas {
 			if r.NodeName == node.Name {
-				room.Reserve(r.ID, amountOf(w.spec.Requests), true)
+				room.Reserve(r.ID, reservation(w.spec), true)
 			}
 		}
 		names, rooms = append(names, node.Name), append(rooms, room)

@@ -15,6 +15,8 @@ const (
 	tokenFix = "set NOMAD_TOKEN to a token with the policy in deploy/nomad/policy.hcl"
 	// dryRunName is one that no workload or record can have.
 	dryRunName = "dry_run"
+	// unreachableIndex makes a write conditional on what cannot hold.
+	unreachableIndex = 1 << 62
 )
 
 // access is something that the token must allow, with a harmless request that needs it.
@@ -52,16 +54,8 @@ func (d *Driver) readAccess() []access {
 
 // writeAccess is tried with writes on a condition that cannot hold.
 func (d *Driver) writeAccess() []access {
-	const unreachableIndex = 1 << 62
 	group := api.NewTaskGroup(d.groupName(), 0).AddTask(api.NewTask(taskName, "docker"))
-	job := jobWithPlacement(d.jobPrefix()+dryRunName, orchestrators.WorkloadSpec{}).AddTaskGroup(group)
-	all := []access{{fmt.Sprintf("submit-job in namespace %q", d.namespace), func(ctx context.Context) error {
-		_, _, err := d.writes.Jobs().EnforceRegister(job, unreachableIndex, writeOptions(ctx))
-		if answerContains(err, api.RegisterEnforceIndexErrPrefix) {
-			return nil
-		}
-		return err
-	}}}
+	all := []access{{fmt.Sprintf("submit-job in namespace %q", d.namespace), func(ctx context.Context) error { return d.tryRegister(ctx, group) }}}
 	for _, prefix := range []string{d.variablePrefix(), jobVariables + d.jobPrefix()} {
 		all = append(all, access{"write and destroy on the variables " + prefix + "*", func(ctx context.Context) error {
 			variable := dataVariable(prefix+dryRunName, nil)

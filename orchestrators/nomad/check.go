@@ -44,7 +44,7 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 	if login := spec.Login; login != nil && login.IdentityToken != "" && login.Password == "" {
 		return orchestrators.Invalid("the login for %s is an identity token, which Nomad cannot pass on: log in with a password, or set send_registry_credentials=false", login.Server)
 	}
-	return nil
+	return checkGrants(spec.Grants)
 }
 
 func isText(s string) bool { return utf8.ValidString(s) && !strings.ContainsRune(s, 0) }

@@ -125,7 +125,7 @@ func placementFault(metric *api.AllocationMetric) *orchestrators.Fault {
 	case len(exhausted) > 0:
 		fault := &orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: onNodes("%s exhausted", metric.DimensionExhausted)}
 		switch all := strings.Join(exhausted, " "); {
-		case containsAny(all, "memory", "cpu"):
+		case containsAny(all, "memory", "cpu", "devices"):
 			fault.Kind = orchestrators.NoRoom
 		case strings.Contains(all, "network"):
 			fault.Kind = orchestrators.NoAddress

@@ -15,6 +15,9 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 	if err != nil {
 		return nil, err
 	}
+	if nodes, err = d.withHostVolumes(ctx, nodes, spec.Grants.Volumes); err != nil {
+		return nil, err
+	}
 	if nodes, err = d.matchingNodes(ctx, spec, nodes); err != nil || len(nodes) == 0 {
 		return nil, err
 	}
@@ -28,7 +31,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		return nil, classify("list allocations", err)
 	}
 
-	need := orchestrators.Amount{Memory: int64(size.memoryMB), CPU: int64(size.mhz)}
+	need := orchestrators.Amount{Memory: int64(size.memoryMB), CPU: int64(size.mhz), GPUs: spec.Limits.GPUs}
 	rooms := make([]orchestrators.NodeRoom, len(nodes))
 	byNode := make(map[string]*orchestrators.NodeRoom, len(nodes))
 	for i, node := range nodes {
@@ -42,7 +45,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 		}
 		var held orchestrators.Amount
 		for _, task := range a.AllocatedResources.Tasks {
-			held = held.Plus(orchestrators.Amount{Memory: task.Memory.MemoryMB, CPU: task.Cpu.CpuShares})
+			held = held.Plus(orchestrators.Amount{Memory: task.Memory.MemoryMB, CPU: task.Cpu.CpuShares, GPUs: heldGPUs(task.Devices)})
 		}
 		room.Reserve(orchestrators.ReplicaID(a.ID), held, a.Namespace == d.namespace && a.TaskGroup == d.groupName())
 	}
@@ -51,7 +54,7 @@ func (d *Driver) Room(ctx context.Context, spec orchestrators.WorkloadSpec) ([]o
 
 // capacity is what a node offers to allocations.
 func capacity(node *api.NodeListStub) orchestrators.Amount {
-	total := orchestrators.Amount{Memory: node.NodeResources.Memory.MemoryMB, CPU: node.NodeResources.Cpu.CpuShares}
+	total := orchestrators.Amount{Memory: node.NodeResources.Memory.MemoryMB, CPU: node.NodeResources.Cpu.CpuShares, GPUs: healthyGPUs(node.NodeResources.Devices)}
 	if reserved := node.ReservedResources; reserved != nil {
 		return total.Minus(orchestrators.Amount{Memory: int64(reserved.Memory.MemoryMB), CPU: int64(reserved.Cpu.CpuShares)})
 	}

@@ -47,7 +47,7 @@ func (d *Driver) job(spec orchestrators.WorkloadSpec, size size, count int) *api
 	job := jobWithPlacement(d.jobID(spec.ID), spec)
 	job.Meta = map[string]string{installationKey: d.config.Installation, dollarMeta: "$"}
 	d.noteGateway(job.Meta)
-	return job.AddTaskGroup(&api.TaskGroup{
+	group := &api.TaskGroup{
 		Name:  new(d.groupName()),
 		Count: &count,
 		// With no deployments, Nomad takes a new count at any time. It would
@@ -69,7 +69,9 @@ func (d *Driver) job(spec orchestrators.WorkloadSpec, size size, count int) *api
 			MaxDelay:      new(30 * time.Second),
 		},
 		Tasks: []*api.Task{d.task(spec, size)},
-	})
+	}
+	grant(group, spec.Grants)
+	return job.AddTaskGroup(group)
 }
 
 func ports(spec orchestrators.WorkloadSpec) []api.Port {
@@ -86,7 +88,7 @@ func (d *Driver) task(spec orchestrators.WorkloadSpec, size size) *api.Task {
 		Driver:        "docker",
 		Config:        d.dockerConfig(spec, size),
 		Env:           make(map[string]string, len(spec.Env)),
-		Resources:     &api.Resources{CPU: &size.mhz, MemoryMB: &size.memoryMB, MemoryMaxMB: &size.memoryMaxMB},
+		Resources:     &api.Resources{CPU: &size.mhz, MemoryMB: &size.memoryMB, MemoryMaxMB: &size.memoryMaxMB, Devices: requestedDevices(spec.Limits.GPUs)},
 		LogConfig:     &api.LogConfig{MaxFiles: new(logFiles), MaxFileSizeMB: new(logFileMB)},
 		KillSignal:    "SIGTERM",
 		KillTimeout:   new(max(spec.StopGrace, minKillTimeout)),
@@ -153,7 +155,7 @@ func (d *Driver) dockerConfig(spec orchestrators.WorkloadSpec, size size) map[st
 		"cpu_hard_limit":  size.cpuLimited,
 		"readonly_rootfs": spec.ReadOnlyRoot,
 	}
-	if spec.ReadOnlyRoot {
+	if spec.ReadOnlyRoot && !spec.Grants.Mounts("/tmp") {
 		// Without a mode it has that of the image's /tmp, but belongs to root.
 		config["mount"] = []map[string]any{{"type": "tmpfs", "target": "/tmp", "tmpfs_options": []map[string]int{{"mode": 0o1777}}}}
 	}

@@ -21,15 +21,20 @@ type overlay struct {
 
 // findOverlay finds the network that a value of Config.Network means.
 func (d *Driver) findOverlay(ctx context.Context, wanted string) (overlay, error) {
-	networks, err := d.engine.NetworkList(ctx, network.ListOptions{})
+	networks, err := d.listNetworks(ctx)
 	if err != nil {
-		return overlay{}, classify(err)
-	}
-	// Without a leader the engine silently lists only its local networks.
-	if _, err := d.engine.SwarmInspect(ctx); err != nil {
-		return overlay{}, classify(err)
+		return overlay{}, err
 	}
 	return chooseOverlay(networks, wanted)
+}
+
+func (d *Driver) listNetworks(ctx context.Context) ([]network.Summary, error) {
+	networks, err := d.engine.NetworkList(ctx, network.ListOptions{})
+	if err == nil {
+		// Without a leader the engine silently lists only its local networks.
+		_, err = d.engine.SwarmInspect(ctx)
+	}
+	return networks, classify(err)
 }
 
 func chooseOverlay(networks []network.Summary, wanted string) (overlay, error) {

@@ -12,9 +12,14 @@ import (
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
-// placement translates the constraints and platforms of a checked spec.
+// placement translates the constraints, platforms and spread of a checked spec.
 func placement(spec orchestrators.WorkloadSpec) *swarm.Placement {
-	return &swarm.Placement{Constraints: expressions(spec.Constraints), Platforms: nodePlatforms(spec.Platforms)}
+	placement := &swarm.Placement{Constraints: expressions(spec.Constraints), Platforms: nodePlatforms(spec.Platforms), Preferences: preferences(spec.Grants.Spread)}
+	// The volume is on one node, so a count that is raised by hand starts no second writer.
+	if spec.Grants.SoleWriter() {
+		placement.MaxReplicas = 1
+	}
+	return placement
 }
 
 // matching returns the nodes that the scheduler accepts for a placement, which may be nil.

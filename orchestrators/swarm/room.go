@@ -53,5 +53,5 @@ func amountOf(resources *swarm.Resources) orchestrators.Amount {
 	if resources == nil {
 		return orchestrators.Amount{}
 	}
-	return orchestrators.Amount{Memory: resources.MemoryBytes, CPU: resources.NanoCPUs}
+	return orchestrators.Amount{Memory: resources.MemoryBytes, CPU: resources.NanoCPUs, GPUs: gpusOf(resources.GenericResources)}
 }

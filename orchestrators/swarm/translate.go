@@ -34,10 +34,10 @@ func (d *Driver) CheckWorkload(spec orchestrators.WorkloadSpec) error {
 			return err
 		}
 	}
-	return nil
+	return checkGrants(spec.Grants)
 }
 
-// serviceSpec translates all of a checked spec but its secrets and login.
+// serviceSpec translates all of a checked spec but its secrets, its login and the networks that it is granted.
 func (d *Driver) serviceSpec(spec orchestrators.WorkloadSpec) swarm.ServiceSpec {
 	cluster := d.cluster.Load()
 	labels := d.installationLabels()
@@ -60,9 +60,10 @@ func (d *Driver) serviceSpec(spec orchestrators.WorkloadSpec) swarm.ServiceSpec 
 	for _, variable := range spec.Env {
 		process.Env = append(process.Env, variable.Key+"="+escapeTemplate(variable.Value))
 	}
-	if spec.ReadOnlyRoot {
+	if spec.ReadOnlyRoot && !spec.Grants.Mounts("/tmp") {
 		process.Mounts = []mount.Mount{{Type: mount.TypeTmpfs, Target: "/tmp", TmpfsOptions: &mount.TmpfsOptions{Mode: 0o1777}}}
 	}
+	grant(process, spec.Grants)
 
 	limits := atLeast(spec.Limits, minMemoryLimit, minMilliCPULimit)
 	return swarm.ServiceSpec{
@@ -100,7 +101,9 @@ func escapeTemplate(value string) string {
 }
 
 func reservation(spec orchestrators.WorkloadSpec) *swarm.Resources {
-	return atLeast(spec.Requests, minMemoryRequest, minMilliCPURequest)
+	reserved := atLeast(spec.Requests, minMemoryRequest, minMilliCPURequest)
+	reserved.GenericResources = genericResources(spec.Limits.GPUs)
+	return reserved
 }
 
 // atLeast raises the amounts that are set to their floors.

@@ -28,6 +28,9 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 	}
 	service := d.serviceSpec(spec)
 	service.Mode = mode
+	if err := d.joinNetworks(ctx, &service.TaskTemplate, spec.Grants.Networks); err != nil {
+		return err
+	}
 	if service.TaskTemplate.ContainerSpec.Secrets, err = d.secretReferences(ctx, spec.Secrets); err != nil {
 		return err
 	}

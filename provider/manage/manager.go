@@ -12,6 +12,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/domains"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/inputs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/profiles"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/usage"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
@@ -34,15 +35,16 @@ type Resolver interface {
 
 // Config is the parts and settings that a Manager works with.
 type Config struct {
-	Driver  orchestrators.Driver
-	Cluster orchestrators.Cluster
-	Store   *store.Store
-	Tracker *track.Tracker
-	Peers   *peers.Peers
-	Usage   *usage.Sampler
-	Inputs  *inputs.Source
-	Images  Resolver
-	Domains *domains.Domains
+	Driver   orchestrators.Driver
+	Cluster  orchestrators.Cluster
+	Store    *store.Store
+	Tracker  *track.Tracker
+	Peers    *peers.Peers
+	Usage    *usage.Sampler
+	Inputs   *inputs.Source
+	Images   Resolver
+	Profiles *profiles.File
+	Domains  *domains.Domains
 	// DescribeDomains returns a function's domains with their certificates.
 	DescribeDomains func(spec.ID) []report.Domain
 	// Schedule describes a function's schedule, if it has one.

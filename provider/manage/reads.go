@@ -142,6 +142,7 @@ func (m *Manager) ifLive(f *track.Function) (found, bool) {
 	if status.Rollout.State != report.Progressing && rec.Newest().Failure == "" && m.config.Inputs.SecretsChanged(rec) {
 		status.Rollout.State, status.Rollout.Reason = report.Progressing, "a secret changed"
 	}
+	status.ProfileNote = m.config.Profiles.Note(rec.ID.Namespace, status.Spec)
 	status.Schedule, status.Async = m.config.Schedule(f.Owner), m.config.Backlog(rec.ID)
 	status.RecentCalls = m.recentCalls(f)
 	status.Domains = m.config.DescribeDomains(rec.ID)

@@ -9,7 +9,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// validate refuses a revision that could not be run, and finds its inherited secrets.
+// validate refuses a revision that could not be run, and finds its inherited secrets and its profiles.
 func (m *Manager) validate(ctx context.Context, id spec.ID, revision *record.Revision) (err error) {
 	if err := m.requireNamespace(ctx, id.Namespace); err != nil {
 		return err
@@ -17,8 +17,12 @@ func (m *Manager) validate(ctx context.Context, id spec.ID, revision *record.Rev
 	if revision.Inherited, err = m.findSecrets(ctx, id.Namespace, revision.Spec.Secrets); err != nil {
 		return err
 	}
+	if err := m.applyProfiles(ctx, id, revision); err != nil {
+		return err
+	}
 	example := record.Workload{ID: orchestrators.WorkloadID(record.Handle(id) + "-sample"), CallLimit: m.config.CallLimit}
 	example.Inputs.Secrets = m.config.Inputs.Mounts(&record.Function{ID: id}, revision)
+	example.Inputs.Services = revision.Found.Services
 	workload := inputs.WorkloadSpec(id, revision, example)
 	if err := m.config.Driver.CheckWorkload(workload); err != nil {
 		return err

@@ -96,7 +96,7 @@ func (l *loop) create(ctx context.Context, f *record.Function, w record.Workload
 
 	if i := slices.IndexFunc(w.Inputs.Secrets, func(m orchestrators.SecretMount) bool { return m.ID == "" }); i >= 0 {
 		err = orchestrators.Invalid("secret %s does not exist", w.Inputs.Secrets[i].Name)
-	} else {
+	} else if err = inputs.CheckVolumesFree(ctx, l.Store, f.ID, w.Writes); err == nil {
 		err = l.Driver.CreateWorkload(ctx, workload, w.Count)
 	}
 	if errors.Is(err, orchestrators.ErrNotFound) {

@@ -137,6 +137,9 @@ func functionTable(functions []api.FunctionStatus) (t table) {
 	t.add("NAME", "AVAILABLE", "REVISION", "ROLLOUT", "IN FLIGHT", "HELD", "ERRORS", "NOTE")
 	for _, f := range functions {
 		note := cmp.Or(f.Rollout.Reason, f.Reason)
+		if note == "" && f.ProfileNote != "" {
+			note = "its profile is out of date"
+		}
 		if note == "" && f.Replicas == 0 {
 			note = "asleep"
 		}
@@ -176,6 +179,9 @@ func summaryTable(f api.FunctionStatus) (t table) {
 	t.add("Calls:", fmt.Sprintf("%d in flight, %d held, %d in all", f.InFlight, f.Held, f.InvocationCount))
 	if f.Async != (report.Backlog{}) {
 		t.add("Async:", describeBacklog(f.Async))
+	}
+	if f.ProfileNote != "" {
+		t.add("Profile:", f.ProfileNote)
 	}
 	if f.RetryNote != "" {
 		t.add("Ignored:", f.RetryNote)

@@ -1,5 +1,5 @@
-// Package inputs finds what a workload takes from outside its revision, which is
-// secret values and a registry login, and builds what the platform is asked to run.
+// Package inputs finds what a workload takes from outside its revision, which is secret
+// values, a registry login and the addresses of services, and builds what the platform is asked to run.
 package inputs
 
 import (
@@ -25,13 +25,14 @@ type Source struct {
 	// NodesOwnLogins says that workloads are meant to have no login.
 	NodesOwnLogins bool
 	Peers          *peers.Peers
+	Services       *Services
 }
 
 // For returns what a new workload of the revision would be given. If the login
 // that it needs cannot be had, the error says why, and the inputs stay as they are.
 func (s *Source) For(f *record.Function, revision *record.Revision) (record.Inputs, error) {
 	login, err := s.Logins.Login(revision.Spec.Image)
-	inputs := record.Inputs{Secrets: s.Mounts(f, revision), Login: LoginDigest(f, login)}
+	inputs := record.Inputs{Secrets: s.Mounts(f, revision), Login: LoginDigest(f, login), Services: s.Services.For(f, revision)}
 	i := slices.IndexFunc(f.Workloads, func(w record.Workload) bool {
 		return w.Revision == revision.Number && (w.ID == f.Target || w.ID == f.Serving && f.Workload(f.Target).Revision != w.Revision)
 	})
@@ -119,6 +120,9 @@ func (s *Source) Outdated(ctx context.Context, stored, next *record.Function, w 
 		if err := s.Peers.Reread(ctx); err != nil || !s.Peers.Youngest() {
 			return true, err
 		}
+	}
+	if s.Services.Outdated(ctx, stored, next.Revision(w.Revision), w) {
+		return true, nil
 	}
 	return s.SecretsOutdated(ctx, next, w)
 }

@@ -22,6 +22,9 @@ func WorkloadSpec(id spec.ID, revision *record.Revision, w record.Workload) orch
 		env["healthcheck_interval"] = watchdogLinger
 	}
 	maps.Copy(env, s.Sent.Env)
+	for _, service := range w.Inputs.Services {
+		maps.Copy(env, spec.ServiceVariables(service))
+	}
 	if s.Sent.EnvProcess != "" {
 		env["fprocess"] = s.Sent.EnvProcess
 	}
@@ -36,8 +39,8 @@ func WorkloadSpec(id spec.ID, revision *record.Revision, w record.Workload) orch
 	workload := orchestrators.WorkloadSpec{
 		ID: w.ID, Image: revision.Image.Reference, Platforms: revision.Image.Platforms,
 		Env: pairs(env), Labels: pairs(labels), Port: watchdog.Port, Secrets: w.Inputs.Secrets,
-		Constraints: s.Constraints, Limits: s.Limits, Requests: s.Requests, ReadOnlyRoot: s.Sent.ReadOnlyRoot,
-		Health: s.Probes.Health, StartGrace: revision.StartGrace(), StopGrace: w.CallLimit,
+		Constraints: revision.Constraints(), Limits: s.Limits, Requests: s.Requests, ReadOnlyRoot: s.Sent.ReadOnlyRoot,
+		Health: s.Probes.Health, StartGrace: revision.StartGrace(), StopGrace: w.CallLimit, Grants: s.Grants(),
 	}
 	if !s.Probes.ReadyPathGiven {
 		workload.ChildPort = watchdog.ChildPort

@@ -94,7 +94,7 @@ func (s *step) targetGoal(target *record.Workload) int {
 	wanted := s.wanted()
 	inService, shrinking := 0, false
 	for _, w := range s.others() {
-		if s.excludes(w) && (w.Count > 0 || w.Shrinking() || len(s.Workloads[w.ID].Replicas) > 0) {
+		if s.excludes(w) && s.mayRun(w) {
 			return min(wanted, target.Count)
 		}
 		if !w.Obsolete() {
@@ -124,7 +124,8 @@ func surge(policy spec.Rollout, count int) int {
 
 // excludes reports whether w and the target may not run together.
 func (s *step) excludes(w *record.Workload) bool {
-	return s.f.Rollout.Strategy == spec.Recreate && w.Revision != s.target().Revision
+	target := s.target()
+	return s.f.Rollout.Strategy == spec.Recreate && w.Revision != target.Revision || w.ID != target.ID && w.Writes.Clash(target.Writes) != ""
 }
 
 // recreates reports whether w must stop now for the target to start. The

@@ -42,7 +42,7 @@ func (s *step) raise(w *record.Workload, count int) {
 		s.lower(w, w.Count)
 		return
 	}
-	w.Count = count
+	w.Count = s.withinVolumes(w, count)
 	w.Enter(record.Active)
 }
 
@@ -58,6 +58,9 @@ func (s *step) lower(w *record.Workload, count int) {
 	case record.Active:
 		if w.Count == 0 {
 			s.retire(w)
+			return
+		}
+		if s.raisePending(w) {
 			return
 		}
 	}
@@ -89,7 +92,7 @@ func (s *step) lower(w *record.Workload, count int) {
 // retire marks a drained workload for removal, if it can go. Removing one hides
 // the replicas that are still stopping, so it stays while the target waits for them.
 func (s *step) retire(w *record.Workload) {
-	if w.ID == s.f.Target || w.ID == s.f.Serving {
+	if w.ID == s.f.Target || w.ID == s.f.Serving || s.stillWrites(w) {
 		return
 	}
 	awaited := s.f.Live() && (s.excludes(w) || s.Workloads[s.f.Target].Unplaced != nil)
@@ -104,6 +107,10 @@ func (s *step) listWrites() {
 		switch seen, exists := s.Workloads[w.ID]; {
 		case w.Obsolete() || w.Phase == record.Lowering:
 		case !exists && (w.ID == s.f.Target || w.ID == s.f.Serving):
+			if len(w.Writes) > 0 {
+				// A create can arrive after the record has moved on. A scale cannot, since it names a version.
+				w.Count = 0
+			}
 			s.plan.Create = append(s.plan.Create, w)
 		case exists && seen.Count < w.Count && w.Phase == record.Active:
 			s.plan.Scale = append(s.plan.Scale, Scale{ID: w.ID, Version: seen.Version, From: seen.Count, To: w.Count})

@@ -130,8 +130,10 @@ func (s *step) fail(target *record.Workload, revision *record.Revision, reason s
 	case serving == nil || revision.Number != serving.Revision:
 		revision.Failure = reason
 	default:
-		if !target.Inputs.Equal(serving.Inputs) {
+		if !target.Inputs.SameCredentials(serving.Inputs) {
 			reason = "running replicas keep the old secret values and registry login, since new ones failed: " + reason
+		} else if !target.Inputs.Equal(serving.Inputs) {
+			reason = "running replicas keep a service's old address, since new ones failed: " + reason
 		}
 		s.f.Rollout.Failure, s.f.Rollout.FailedInputs, s.f.Rollout.ProgressAt = reason, target.Inputs, s.Now
 	}

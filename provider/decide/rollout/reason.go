@@ -97,12 +97,21 @@ func describe(fault orchestrators.Fault, revision *record.Revision, room []orche
 
 // noNode names all that a node must match, since no platform says which part failed.
 func noNode(revision *record.Revision) string {
-	var platforms, needs []string
+	var platforms, constraints, needs []string
+	for _, constraint := range revision.Constraints() {
+		constraints = append(constraints, constraint.Text)
+	}
 	for _, platform := range revision.Image.Platforms {
 		platforms = append(platforms, platform.OS+"/"+platform.Arch)
 	}
-	if len(revision.Spec.Constraints) > 0 {
-		needs = append(needs, "matches "+strings.Join(revision.Spec.Sent.Constraints, " and "))
+	if len(constraints) > 0 {
+		needs = append(needs, "matches "+strings.Join(constraints, " and "))
+	}
+	for _, volume := range revision.Spec.Grants().Volumes {
+		needs = append(needs, "has the volume "+volume.Source)
+	}
+	if gpus := spec.FormatGPUs(revision.Spec.Limits.GPUs); gpus != "" {
+		needs = append(needs, "has "+gpus)
 	}
 	if len(platforms) > 0 {
 		needs = append(needs, "runs "+strings.Join(platforms, " or "))
@@ -112,10 +121,11 @@ func noNode(revision *record.Revision) string {
 
 // shortage names what the spec reserves, leaving out what every node is known to have.
 func shortage(s *spec.Spec, room []orchestrators.NodeRoom) string {
-	memoryShort, cpuShort := len(room) == 0, len(room) == 0
+	memoryShort, cpuShort, gpusShort := len(room) == 0, len(room) == 0, len(room) == 0
 	for _, node := range room {
 		memoryShort = memoryShort || node.Free.Memory < node.Need.Memory
 		cpuShort = cpuShort || node.Free.CPU < node.Need.CPU
+		gpusShort = gpusShort || !node.Free.Covers(orchestrators.Amount{GPUs: node.Need.GPUs})
 	}
 	var lacking []string
 	if memory := cmp.Or(s.Requests.MemoryBytes, s.Limits.MemoryBytes); memory > 0 && memoryShort {
@@ -123,6 +133,9 @@ func shortage(s *spec.Spec, room []orchestrators.NodeRoom) string {
 	}
 	if cpu := cmp.Or(s.Requests.MilliCPU, s.Limits.MilliCPU); cpu > 0 && cpuShort {
 		lacking = append(lacking, spec.FormatCPU(cpu))
+	}
+	if gpus := spec.FormatGPUs(s.Limits.GPUs); gpus != "" && gpusShort {
+		lacking = append(lacking, gpus)
 	}
 	if len(lacking) == 0 {
 		return "room for another replica"

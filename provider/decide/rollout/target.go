@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -33,6 +34,7 @@ func (s *step) chooseTarget() {
 	inputs := s.Inputs[revision.Number]
 	inputsChanged := !inputs.Equal(target.Inputs)
 	knownBad := s.f.Rollout.Failure != "" && inputs.Equal(s.f.Rollout.FailedInputs)
+	serviceMoved := !slices.Equal(inputs.Services, target.Inputs.Services)
 	offNetwork := seen.OffNetwork && s.Youngest
 	idle := !s.rolling() && (!exists || target.Count == 0)
 
@@ -42,13 +44,19 @@ func (s *step) chooseTarget() {
 		s.f.Target = s.addWorkload(revision)
 		s.f.Serving = s.f.Target
 		s.f.Rollout.Failure, s.f.Rollout.FailedInputs = "", record.Inputs{}
+	case serviceMoved && knownBad && !s.rolling():
+		// The old address is no place to stay, and the service may only have been slow to start.
+		s.refresh("a service moved")
+	case serviceMoved && !s.rolling() && inputs.SameCredentials(target.Inputs):
+		// A trial would go on sending calls to replicas that have the old address.
+		s.begin(s.addWorkload(revision), revision.Spec.Rollout.Strategy, "a service moved")
+	case serviceMoved && s.rolling() && inputs.SameCredentials(target.Inputs):
+		s.restart(revision, "a service moved")
 	case inputsChanged && (s.rolling() || !knownBad):
 		s.begin(s.addWorkload(revision), revision.Spec.Rollout.Strategy, "a secret or registry login changed")
 		s.beginTrial()
 	case offNetwork && s.rolling():
-		onTrial := s.f.OnTrial()
-		s.begin(s.addWorkload(revision), s.f.Rollout.Strategy, "the network changed")
-		s.f.Rollout.Trial.On = onTrial
+		s.restart(revision, "the network changed")
 	case offNetwork:
 		s.refresh("the network changed")
 	case seen.Sick && s.f.Serving == "":
@@ -73,6 +81,13 @@ func (s *step) deploy(revision *record.Revision) {
 	serving.Revision, revision.Proven = revision.Number, true
 	s.begin(serving.ID, s.f.Rollout.Strategy, cause)
 	s.plan.Completed = true
+}
+
+// restart begins the rollout that is under way again, with a new workload.
+func (s *step) restart(revision *record.Revision, cause string) {
+	onTrial := s.f.OnTrial()
+	s.begin(s.addWorkload(revision), s.f.Rollout.Strategy, cause)
+	s.f.Rollout.Trial.On = onTrial
 }
 
 // refresh rolls to a fresh workload of the serving revision, unless it has
@@ -122,6 +137,7 @@ func (s *step) addWorkload(revision *record.Revision) orchestrators.WorkloadID {
 		ID:        id,
 		Revision:  revision.Number,
 		Inputs:    s.Inputs[revision.Number],
+		Writes:    revision.Writes(),
 		CallLimit: cmp.Or(revision.Watchdog().WriteTimeout, s.CallLimit),
 	})
 	return id

@@ -55,12 +55,34 @@ type Revision struct {
 	Image  spec.Image `json:"image"`
 	// Inherited are the secrets that an older provider had made.
 	Inherited []orchestrators.SecretMount `json:"inherited,omitempty"`
+	// Found is what its profiles name, as it was found at the deploy.
+	Found Found `json:"found,omitzero" format:"3"`
 	// HasLogin says that the provider which accepted it had a login for its registry.
 	HasLogin bool `json:"hasLogin,omitempty" format:"2"`
 	UndoOf   int  `json:"undoOf,omitempty"`
 	// Proven says that the revision has served, and Failure why its rollout failed.
 	Proven  bool   `json:"proven,omitempty"`
 	Failure string `json:"failure,omitempty"`
+}
+
+// Found is what the cluster said of a revision's profiles.
+type Found struct {
+	// Node has the volumes, so replicas run only there.
+	Node string `json:"node,omitempty"`
+	// Services serve until a later address is known.
+	Services []orchestrators.Service `json:"services,omitempty"`
+}
+
+// Constraints returns all that a node must meet: the user's, the profiles' and the volumes'.
+func (r *Revision) Constraints() []orchestrators.Constraint {
+	if r.Spec.Profile == nil {
+		return r.Spec.Constraints
+	}
+	all := slices.Concat(r.Spec.Constraints, r.Spec.Profile.Constraints)
+	if node := r.Found.Node; node != "" {
+		all = append(all, orchestrators.Constraint{Field: orchestrators.NodeName, Operator: orchestrators.Equal, Value: node, Text: "node.hostname == " + node})
+	}
+	return all
 }
 
 // Watchdog returns how the revision's process is set up.
@@ -73,6 +95,9 @@ func (r *Revision) StartGrace() time.Duration {
 
 // SameCode reports whether r is known to run just what earlier does.
 func (r *Revision) SameCode(earlier *Revision) bool {
+	if !r.Spec.Profile.Equal(earlier.Spec.Profile) || r.Found.Node != earlier.Found.Node {
+		return false
+	}
 	// A registry that now describes the image may show that it needs other ports or nodes.
 	learnedMore := earlier.Image.Note != "" && r.Image.Note == "" || len(earlier.Image.Platforms) == 0 && len(r.Image.Platforms) > 0
 	return r.UndoOf == earlier.Number ||

@@ -30,6 +30,8 @@ type Workload struct {
 	// Revision is the one that it runs, unless it is Orphaned.
 	Revision int    `json:"revision,omitempty"`
 	Inputs   Inputs `json:"inputs,omitzero"`
+	// Writes are the volumes that its replicas write to. They are kept here because it can outlive its revision.
+	Writes Writes `json:"writes,omitempty" format:"3"`
 	// CallLimit is the longest that a drain waits.
 	CallLimit time.Duration `json:"callLimit"`
 
@@ -48,10 +50,17 @@ type Inputs struct {
 	Secrets []orchestrators.SecretMount `json:"secrets,omitempty"`
 	// Login is a short digest of the registry credentials.
 	Login string `json:"login,omitempty"`
+	// Services are the addresses that its profiles ask for.
+	Services []orchestrators.Service `json:"services,omitempty" format:"3"`
 }
 
 // Equal reports whether workloads made with either would be the same.
 func (in Inputs) Equal(other Inputs) bool {
+	return in.SameCredentials(other) && slices.Equal(in.Services, other.Services)
+}
+
+// SameCredentials reports whether both have the same secret values and registry login.
+func (in Inputs) SameCredentials(other Inputs) bool {
 	return in.Login == other.Login && slices.Equal(in.Secrets, other.Secrets)
 }
 

@@ -38,6 +38,8 @@ type Progress struct {
 	Held        int    `json:"held"`
 	// Async is absent while the function has no async call that is unfinished or kept as failed.
 	Async Backlog `json:"async,omitzero"`
+	// ProfileNote says that a deploy would now be given other profiles than the newest revision has.
+	ProfileNote string `json:"profileNote,omitempty"`
 	// RetryNote names a retry setting of the newest revision that has no effect.
 	RetryNote string    `json:"retryNote,omitempty"`
 	Schedule  *Schedule `json:"schedule,omitempty"`

@@ -51,7 +51,7 @@ func Parse(d types.FunctionDeployment) (ID, *Spec, error) {
 	s.Constraints, constraintsErr = parseConstraints(d.Constraints)
 	err = cmp.Or(
 		checkImage(s.Image), checkEnv(s.Sent), checkLabels(id, s.Sent),
-		limitsErr, requestsErr, checkRequests(s.Requests, s.Limits),
+		limitsErr, requestsErr, checkRequests(s.Requests, s.Limits), s.moveGPUsToLimits(),
 		secretsErr, constraintsErr, newSettings(s.Sent).readAll(s), checkSchedule(s), checkCPUTarget(s),
 	)
 	if err = cmp.Or(err, checkSize("function", s)); err != nil {

@@ -105,7 +105,7 @@ func TestRefusalsNameTheFieldAndTheFix(t *testing.T) {
 		`"constraints":["ssd"]`:                                 `constraints: "ssd"`,
 		`"limits":{"memory":"128"}`:                             "limits.memory",
 		`"requests":{"cpu":"1000"}`:                             "requests.cpu",
-		`"limits":{"nvidia.com/gpu":"1"}`:                       "limits.nvidia.com/gpu",
+		`"limits":{"intel.com/gpu":"1"}`:                        "limits.intel.com/gpu",
 		`"labels":{"faas_function":"another"}`:                  "provider's own",
 		`"annotations":{"a":"` + big(33) + `"}`:                 "32768",
 		`"constraints":["a=` + big(12) + `"]`:                   "32768",

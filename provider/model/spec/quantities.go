@@ -4,7 +4,6 @@ import (
 	"math"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/docker/go-units"
 	"github.com/openfaas/faas-provider/types"
@@ -99,23 +98,22 @@ func parseResources(field string, sent *types.FunctionResources) (Quantities, or
 	if sent == nil {
 		return Quantities{}, parsed, nil
 	}
-	for _, gpu := range []orchestrators.Pair{
-		{Key: "nvidia.com/gpu", Value: sent.NvidiaGPU},
-		{Key: "amd.com/gpu", Value: sent.AmdGPU},
-		{Key: "intel.com/gpu", Value: sent.IntelGPU},
-	} {
-		if count := strings.TrimSpace(gpu.Value); count != "" && count != "0" {
-			return Quantities{}, parsed, orchestrators.Invalid("%s.%s: GPUs are not supported: remove it", field, gpu.Key)
-		}
-	}
 	var err error
+	if parsed.GPUs, err = parseGPUs(field, sent); err != nil {
+		return Quantities{}, parsed, err
+	}
 	if parsed.MemoryBytes, err = ParseMemory(sent.Memory); err != nil {
 		return Quantities{}, parsed, orchestrators.Invalid("%s.memory: %w", field, err)
 	}
 	if parsed.MilliCPU, err = ParseCPU(sent.CPU); err != nil {
 		return Quantities{}, parsed, orchestrators.Invalid("%s.cpu: %w", field, err)
 	}
-	return Quantities{Memory: sent.Memory, CPU: sent.CPU}, parsed, nil
+	quantities := Quantities{Memory: sent.Memory, CPU: sent.CPU}
+	// Earlier releases took a count of 0 and left it out, so it must not look like a change.
+	if parsed.GPUs != (orchestrators.GPUs{}) {
+		quantities.NvidiaGPU, quantities.AMDGPU = sent.NvidiaGPU, sent.AmdGPU
+	}
+	return quantities, parsed, nil
 }
 
 func checkRequests(requests, limits orchestrators.Resources) error {

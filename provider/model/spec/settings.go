@@ -91,6 +91,7 @@ func (s *settings) readAll(spec *Spec) error {
 	spec.Private = readPrivate(s)
 	readOverlap(s)
 	readDomains(s)
+	readProfileNames(s)
 	// A misspelt key comes first, since it may be what made the others disagree.
 	return cmp.Or(s.misspelt(), s.err)
 }

@@ -44,6 +44,8 @@ type Spec struct {
 	Probes      Probes                     `json:"probes"`
 	Scaling     Scaling                    `json:"scaling"`
 	Rollout     Rollout                    `json:"rollout"`
+	// Profile is all that the operator's profiles gave the function when it was deployed, or nil.
+	Profile *Profile `json:"profile,omitempty" format:"3"`
 	// AsyncGiven is nil where Async has only defaults. It is read from Sent, not stored.
 	AsyncGiven *Async `json:"-"`
 	// Private says that callers need a token. It is read from Sent too.
@@ -64,10 +66,12 @@ type Sent struct {
 	ReadOnlyRoot bool              `json:"readOnlyRoot,omitempty"`
 }
 
-// Quantities is memory and CPU as the user spelt them.
+// Quantities is memory, CPU and GPUs as the user spelt them.
 type Quantities struct {
-	Memory string `json:"memory,omitempty"`
-	CPU    string `json:"cpu,omitempty"`
+	Memory    string `json:"memory,omitempty"`
+	CPU       string `json:"cpu,omitempty"`
+	NvidiaGPU string `json:"nvidia.com/gpu,omitempty" format:"3"`
+	AMDGPU    string `json:"amd.com/gpu,omitempty" format:"3"`
 }
 
 // Probes says how a replica is found healthy and ready.
@@ -139,7 +143,7 @@ func (s *Spec) UnmarshalJSON(text []byte) error {
 		return err
 	}
 	given := newSettings(s.Sent)
-	if s.Scaling.Min == s.Scaling.Max {
+	if s.Scaling.Min == s.Scaling.Max && s.Profile.ownVolume() == nil {
 		s.Scaling.ManualMax = readScaling(given).ManualMax
 	}
 	s.AsyncGiven, s.Private = readAsync(given), readPrivate(given)
