@@ -63,7 +63,7 @@ func (r *redis) startOn(t *testing.T, node *harness.Node) {
 			ContainerSpec: &swarm.ContainerSpec{Image: r.image},
 			Placement:     &swarm.Placement{Constraints: []string{"node.hostname==" + node.Name}},
 			Networks:      []swarm.NetworkAttachmentConfig{{Target: r.name, Aliases: []string{"redis"}}},
-		}}, swarm.ServiceCreateOptions{}))
+		}, EndpointSpec: &swarm.EndpointSpec{Mode: swarm.ResolutionModeDNSRR}}, swarm.ServiceCreateOptions{}))
 		harness.Eventually(t, harness.Patience, "Redis to run", func() error {
 			if node.Exec(t, "docker", "ps", "--quiet", "--filter", "name="+name) == "" {
 				return errors.New("it has no container")

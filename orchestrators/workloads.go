@@ -25,7 +25,7 @@ type Workloads interface {
 	CheckWorkload(spec WorkloadSpec) error
 
 	// CreateWorkload starts count replicas, which may be none. It returns
-	// ErrConflict if the ID exists, and ErrNotFound if a secret or network does not.
+	// ErrConflict if the ID exists, and ErrNotFound if a secret, network or volume does not.
 	CreateWorkload(ctx context.Context, spec WorkloadSpec, count int) error
 
 	// ScaleWorkload sets the count, leaving the other replicas untouched. It

@@ -52,7 +52,7 @@ func grant(group *api.TaskGroup, grants orchestrators.Grants) {
 		group.Volumes = map[string]*api.VolumeRequest{}
 	}
 	for i, volume := range grants.Volumes {
-		name := "volume-" + strconv.Itoa(i)
+		name := requestName(i)
 		group.Volumes[name] = volumeRequest(name, volume)
 		task.VolumeMounts = append(task.VolumeMounts, &api.VolumeMount{Volume: &name, Destination: new(escapeEnv(volume.Target)), ReadOnly: &volume.ReadOnly})
 	}
@@ -84,6 +84,9 @@ func grantConfig(config map[string]any, grants orchestrators.Grants) {
 		config["shm_size"] = grants.ShmBytes
 	}
 }
+
+// requestName is the name in a job of the volume with that index.
+func requestName(index int) string { return "volume-" + strconv.Itoa(index) }
 
 func volumeRequest(name string, volume orchestrators.Volume) *api.VolumeRequest {
 	request := &api.VolumeRequest{Name: name, Type: string(cmp.Or(volume.Type, orchestrators.HostVolume)), Source: volume.Source, ReadOnly: volume.ReadOnly}

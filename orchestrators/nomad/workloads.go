@@ -34,6 +34,9 @@ func (d *Driver) CreateWorkload(ctx context.Context, spec orchestrators.Workload
 	if err := d.checkAllPools(ctx, job); err != nil {
 		return err
 	}
+	if err := d.fitHostVolumes(ctx, job.TaskGroups[0], spec.Grants.Volumes); err != nil {
+		return err
+	}
 	if len(spec.Secrets) > 0 {
 		if err := d.copySecrets(ctx, spec); err != nil {
 			return err

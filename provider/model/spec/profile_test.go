@@ -131,7 +131,7 @@ func TestProfileRefusals(t *testing.T) {
 		"remove com.openfaas.scale.min":        {ProfileKey: "files", scaleKeys + "min": "2"},
 		"remove com.openfaas.scale.max":        {ProfileKey: "files", scaleKeys + "max": "2", scaleKeys + "factor": "0"},
 		"remove com.openfaas.rollout.strategy": {ProfileKey: "files", rolloutKeys + "strategy": "rolling"},
-		"remove com.openfaas.rollout.steps":    {ProfileKey: "files", rolloutKeys + "steps": "10%"},
+		"remove com.openfaas.rollout.steps":    {ProfileKey: "files", rolloutKeys + "steps": "10%:1m"},
 		"remove com.openfaas.rollout.surge":    {ProfileKey: "files", rolloutKeys + "surge": "1"},
 	} {
 		d := deployment(labels, nil)
