@@ -112,7 +112,10 @@ func TestFunctionKeepsItsRedisAndItsFiles(t *testing.T) {
 func TestProfileReachesTheContainer(t *testing.T) {
 	t.Parallel()
 	const target = "/{{.Task.ID}} ${node.unique.name} $${x}"
-	volume := newVolume(t, "test-2")
+	volume, driver, mounted := newVolume(t, "test-2"), "", strings.ReplaceAll(target, " ", `\040`)+" "
+	if cluster.Orchestrator == harness.Swarm {
+		driver, mounted = `driver: local, options: {type: tmpfs, device: "{{.Node.ID}}"}`, "{{.Node.ID}} "+mounted+"tmpfs"
+	}
 	profile := fmt.Sprintf(`
 profiles:
   odd:
@@ -121,9 +124,9 @@ profiles:
     dns: {servers: [127.0.0.53], search: [corp.test], options: ["ndots:3"]}
     hosts: {db.internal: 127.0.0.5}
     shmSize: 7Mi
-    volumes: [{source: %s, target: '%s', node: %s, shared: true, readOnly: true}]
+    volumes: [{source: %s, target: '%s', node: %s, shared: true, readOnly: true, %s}]
   spread: {namespaces: ["*"], spread: zone, constraints: [node.platform.os == linux]}
-`, volume, target, cluster.Second.Name)
+`, volume, target, cluster.Second.Name, driver)
 	p := startWithProfiles(t, cluster.NewInstallation(t), profile)
 	fn := p.Deploy(t, withProfile("odd, spread"), harness.Abrupt, func(d *types.FunctionDeployment) { d.ReadOnlyRootFilesystem = true })
 	spread := p.Deploy(t, withProfile("spread"), harness.Abrupt, harness.Replicas(2))
@@ -133,7 +136,7 @@ profiles:
 		"/proc/self/status": {"Uid:\t1234", "Gid:\t5678"},
 		"/etc/hosts":        {"127.0.0.5\tdb.internal"},
 		"/etc/resolv.conf":  {"search corp.test", "ndots:3"},
-		"/proc/self/mounts": {"size=7168k", strings.ReplaceAll(target, " ", `\040`) + " "},
+		"/proc/self/mounts": {"size=7168k", mounted},
 	} {
 		fn.Call(t, "/file?path="+path).Want(t, http.StatusOK, texts...)
 	}

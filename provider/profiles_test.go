@@ -287,6 +287,27 @@ func TestRevisionKeepsItsProfileUntilItIsDeployedAgain(t *testing.T) {
 	})
 }
 
+func TestRevisionFromBeforeProfilesRunsOnWithout(t *testing.T) {
+	inProfilesRig(t, func(r *rig, p *running) {
+		_, s, err := spec.Parse(types.FunctionDeployment{Service: "fn", Image: "one", Annotations: &map[string]string{spec.ProfileKey: "files,unknown"}})
+		r.must(err)
+		stored := &record.Function{ID: fn, UID: "earlier", Replicas: 2}
+		stored.Accept(record.Revision{Spec: s, Image: spec.Image{Reference: "one"}}, time.Now())
+		r.must(p.store.Functions.Swap(r.Context(), record.Handle(fn), 0, stored))
+		time.Sleep(time.Second)
+		r.awaitRollout(p, report.Complete)
+		r.wantRefusal(p.Update(r.Context(), fn, s), `there is no profile "unknown"`)
+
+		r.must(p.Update(r.Context(), fn, r.function("two")))
+		r.awaitRollout(p, report.Complete)
+		_, err = p.Undo(r.Context(), fn, 1)
+		r.must(err)
+		if status := r.awaitRollout(p, report.Complete); status.Replicas != 2 || !strings.Contains(status.ProfileNote, "runs without") {
+			r.Errorf("got %+v", status)
+		}
+	})
+}
+
 func TestUpdateOnTheOnlyGPUFallsBack(t *testing.T) {
 	inRig(t, func(r *rig) {
 		withGPUs := func(image, count string) *spec.Spec {

@@ -41,7 +41,7 @@ func ParseOffers(text []byte) (Offers, error) {
 			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 	}
-	if len(second.Content) > 0 && second.Content[0].ShortTag() != "!!null" {
+	if len(second.Content) > 0 && !isEmpty(second.Content[0]) {
 		return nil, at(&second, errors.New("a second document starts here: put all profiles under one key profiles"))
 	}
 	file := offersFile{offers: Offers{}, volumes: map[string]placedVolume{}}

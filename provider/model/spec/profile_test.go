@@ -80,6 +80,7 @@ func TestMistakesInTheFileNameTheirLine(t *testing.T) {
 		{"source: models", "source: files", "line 9: the volume files is described otherwise on line 8"},
 		{"shared: true", "shared: maybe", "line 9: \"maybe\" is not true or false"},
 		{"runtime: runsc", "User: a", "line 11: \"user\" is also on line 10"},
+		{"runtime: runsc", "runtime:", "line 10: the value is missing"},
 		{"10.0.0.2", "'10.0.0.2:53'", "line 12: \"10.0.0.2:53\" is not an IP address"},
 		{"256Mi", "256", "line 14: \"256\" has no unit"},
 		{"disk=ssd", "disk", "line 15: \"disk\": write it like"},

@@ -23,16 +23,15 @@ type lineError struct {
 
 func (e lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.error) }
 
-// read follows an alias, skips a value that is left out, and gives a mistake its line unless it has one.
+// read follows an alias, and gives a mistake its line unless it has one.
 func (r reader) read(node *yaml.Node) error {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	if node.ShortTag() == "!!null" {
-		return nil
-	}
 	return at(node, r(node))
 }
+
+func isEmpty(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
 func at(node *yaml.Node, err error) error {
 	if _, placed := errors.AsType[lineError](err); err == nil || placed {
@@ -46,6 +45,9 @@ func scalar(take func(text string) error) reader {
 	return func(node *yaml.Node) error {
 		if node.Kind != yaml.ScalarNode {
 			return errors.New("expected one value, not a list or keys: put it in quotes if it holds {, [ or a colon")
+		}
+		if isEmpty(node) {
+			return errors.New("the value is missing: give one, or remove its key")
 		}
 		return take(node.Value)
 	}
@@ -61,7 +63,7 @@ func into[T any](target *T, parse func(string) (T, error)) reader {
 // list reads each item of a list, or a single one that stands alone.
 func list(item reader) reader {
 	return func(node *yaml.Node) error {
-		if node.Kind != yaml.SequenceNode {
+		if node.Kind != yaml.SequenceNode && !isEmpty(node) {
 			return item(node)
 		}
 		for _, child := range node.Content {
@@ -85,7 +87,7 @@ func listInto[T comparable](target *[]T, parse func(string) (T, error)) reader {
 // entries reads keys of the writer's choice. No two may be the same once canonical has seen them.
 func entries(canonical func(string) string, entry func(key string, value *yaml.Node) error) reader {
 	return func(node *yaml.Node) error {
-		if node.Kind != yaml.MappingNode {
+		if node.Kind != yaml.MappingNode && !isEmpty(node) {
 			return errors.New("expected keys, each written as KEY: VALUE")
 		}
 		lines := map[string]int{}
