@@ -42,13 +42,14 @@ var testImages = map[string]memory.Image{
 }
 
 // rig is a fake cluster and its providers, on the fake clock. It fails the test
-// if a write ever stops a replica that some provider still has in rotation.
+// if a write ever stops a replica that some provider still has in rotation, or a volume gets a second writer.
 type rig struct {
 	*testing.T
 	cluster  *memory.Cluster
 	platform *memory.Driver
-	// images is given to each provider that starts.
-	images fakeImages
+	// images and profilesFile are given to each provider that starts.
+	images       fakeImages
+	profilesFile string
 	// creates counts the providers' tries to make a workload.
 	creates atomic.Int64
 
@@ -72,6 +73,9 @@ func inRig(t *testing.T, test func(*rig)) {
 		size := orchestrators.Resources{MemoryBytes: 4 * gib, MilliCPU: 4000}
 		r.cluster = memory.NewCluster(memory.Config{
 			Nodes: []memory.Node{{Name: "a", Size: size}, {Name: "b", Size: size}}, Images: testImages, Seed: 1, Stopping: r.checkWithdrawn,
+			SecondWriter: func(volume string, first, second orchestrators.WorkloadID) {
+				t.Errorf("%s started while %s wrote to %s", second, first, volume)
+			},
 		})
 		r.platform = r.cluster.Driver("test")
 		defer func() {
@@ -123,7 +127,7 @@ func (r *rig) startProvider() *running {
 	r.must(err)
 	p.core = newCore(Config{
 		Driver: countingDriver{p.driver, &r.creates}, Images: r.images, Server: server.Config{WriteTimeout: 5 * time.Minute}, HoldTimeout: time.Minute, HoldLimit: 1000,
-		Metrics: metrics.New(), Logger: logger,
+		Metrics: metrics.New(), Logger: logger, ProfilesFile: r.profilesFile,
 	}, cluster, links{dial: r.cluster.Dial, peers: r, peerAddr: addr}, nil)
 	p.Manager = p.manager
 	r.must(p.load(r.Context()))

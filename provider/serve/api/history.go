@@ -67,6 +67,10 @@ func changesBetween(before, after report.Revision, withValues bool) []string {
 	c.text("constraints", strings.Join(was.Constraints, ", "), strings.Join(is.Constraints, ", "))
 	c.text("limits.memory", was.Limits.Memory, is.Limits.Memory)
 	c.text("limits.cpu", was.Limits.CPU, is.Limits.CPU)
+	c.text("GPUs", spec.FormatGPUs(before.Spec.Limits.GPUs), spec.FormatGPUs(after.Spec.Limits.GPUs))
+	if profile := after.Spec.Profile; profile != nil && !profile.Equal(before.Spec.Profile) {
+		c = append(c, profile.String()+": taken from the file anew")
+	}
 	c.text("requests.memory", was.Requests.Memory, is.Requests.Memory)
 	c.text("requests.cpu", was.Requests.CPU, is.Requests.CPU)
 	c.text("readOnlyRootFilesystem", strconv.FormatBool(was.ReadOnlyRoot), strconv.FormatBool(is.ReadOnlyRoot))
