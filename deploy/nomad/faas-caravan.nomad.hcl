@@ -91,6 +91,12 @@ variable "trusted_proxies" {
   default     = ""
 }
 
+variable "profiles" {
+  description = "The text of the profiles file: see docs/profiles.md."
+  type        = string
+  default     = ""
+}
+
 variable "prometheus" {
   description = "Adds Prometheus to var.standalone. The gateway always has it."
   type        = bool
@@ -278,6 +284,7 @@ job "faas-caravan" {
           queue_url           = join(",", [for queue in local.queues : "nats://${queue.address}:${queue.port}"])
           queue_replicas      = length(local.queues)
           insecure_registries = var.insecure_registries
+          profiles_file       = "${NOMAD_TASK_DIR}/profiles.yml"
           secret_mount_path   = "${NOMAD_SECRETS_DIR}"
           DOCKER_CONFIG       = "${NOMAD_SECRETS_DIR}"
 
@@ -325,6 +332,14 @@ job "faas-caravan" {
             change_mode          = "noop"
             once                 = true
           }
+        }
+
+        # In base64, so that Nomad expands nothing in it.
+        template {
+          destination = "local/profiles.yml"
+          data        = "{{ base64Decode \"${base64encode(var.profiles)}\" }}\n"
+          change_mode = "noop"
+          once        = true
         }
 
         template {
