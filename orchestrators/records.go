@@ -11,6 +11,9 @@ type RecordKey string
 // MembersRecord lists the providers. Unlike the others, it is rewritten every few seconds.
 const MembersRecord RecordKey = "provider-members"
 
+// EventsKind starts the key of a function's events, before a dash. They are as many as the functions, and less pressing.
+const EventsKind = "events"
+
 // Version orders the writes to an object. It only grows, even when the object
 // is deleted and made again. Zero means that the object does not exist.
 type Version uint64

@@ -82,14 +82,24 @@ type Fault struct {
 
 // Exit is one failure of a replica: its process ended unasked, or could not be started.
 type Exit struct {
-	// Replica and At identify it. At is by the clock of the platform.
-	Replica          ReplicaID
-	At               time.Time
-	Slot             int
+	Replica ReplicaID
+	// At is by the clock of its node.
+	At   time.Time
+	Slot int
+	// Serial grows with each exit in the slot, and never changes.
+	Serial           int64
 	NodeID, NodeName string
 	// Container is the engine's ID for the process, on Swarm.
 	Container string
 	Fault
+}
+
+// Code returns the process's exit code, or nil if it gave none.
+func (e Exit) Code() *int {
+	if e.Kind != Exited && e.ExitCode == 0 {
+		return nil
+	}
+	return &e.ExitCode
 }
 
 // SetExits gives w its exits in the order of time, and the last one's fault as

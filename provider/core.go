@@ -25,6 +25,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/model/token"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/recorder"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/sweep"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
 	"github.com/faas-caravan/faas-caravan/provider/serve/access"
@@ -38,6 +39,7 @@ type core struct {
 	tracker    *track.Tracker
 	usage      *usage.Sampler
 	sweeper    *sweep.Sweeper
+	recorder   *recorder.Recorder
 	reconciler *reconcile.Reconciler
 	queue      *async.Queue
 	scheduler  *schedule.Scheduler
@@ -76,6 +78,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 	})
 	c.tracker = track.New(track.Config{Driver: driver, Cluster: cluster, Store: c.store, Proxy: c.proxy, Dial: links.dial, Logger: logger})
 	c.usage = usage.New(driver, logger)
+	c.recorder = recorder.New(c.store, driver, logger)
 	c.sweeper = sweep.New(driver, c.store, logger)
 	c.queue = async.New(async.Config{
 		Settings: config.Async, Proxy: c.proxy, Budget: memory, Logger: logger,
@@ -83,7 +86,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 		Functions: func() []spec.ID { return c.manager.IDs() },
 	})
 	c.reconciler = reconcile.New(reconcile.Config{
-		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper, Usage: c.usage,
+		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Sweeper: c.sweeper, Events: c.recorder, Usage: c.usage,
 		CallLimit: callLimit, HoldTimeout: config.HoldTimeout, Backlog: c.queue.Due, RolloutEnded: config.Metrics.RolloutEnded, Logger: logger,
 	})
 	c.scheduler = schedule.New(schedule.Config{
@@ -92,7 +95,7 @@ func newCore(config Config, cluster orchestrators.Cluster, links links, memory *
 	c.sites = newSites(config, c.store)
 	c.manager = manage.New(manage.Config{
 		Driver: driver, Cluster: cluster, Store: c.store, Tracker: c.tracker, Peers: c.peers, Inputs: source, Images: config.Images, CallLimit: callLimit,
-		Schedule: c.scheduler.Status, Backlog: c.queue.Backlog, Usage: c.usage, Domains: c.sites.Domains, DescribeDomains: c.sites.describe,
+		Events: c.recorder, Schedule: c.scheduler.Status, Backlog: c.queue.Backlog, Usage: c.usage, Domains: c.sites.Domains, DescribeDomains: c.sites.describe,
 		Profiles: profiles.NewFile(config.ProfilesFile),
 	})
 	c.guard = access.New(config.Credentials, c.manager, logger)
@@ -115,7 +118,7 @@ func (c *core) load(ctx context.Context) error {
 // run follows load, and returns once ctx has ended and every loop with it.
 func (c *core) run(ctx context.Context) {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.sweeper.Run, c.usage.Run, c.queue.Run, c.scheduler.Run, c.sites.run, c.services.Run} {
+	for _, run := range []func(context.Context){c.tracker.Run, c.peers.Run, c.reconciler.Run, c.recorder.Run, c.sweeper.Run, c.usage.Run, c.queue.Run, c.scheduler.Run, c.sites.run, c.services.Run} {
 		parts.Go(func() { run(ctx) })
 	}
 	parts.Wait()

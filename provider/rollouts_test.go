@@ -97,8 +97,8 @@ func TestAFailedRevisionsOutputIsKept(t *testing.T) {
 		p := r.deployed("one")
 		r.must(p.Update(r.Context(), fn, r.function("crashes")))
 		r.awaitRollout(p, report.Failed)
-		if _, output, err := p.LogOrigin(r.Context(), fn); err != nil || output == nil || !strings.Contains(string(output.Text), "no database") {
-			r.Errorf("kept %+v, %v", output, err)
+		if places, err := p.LogOrigin(r.Context(), fn, 2); err != nil || len(places.Kept) == 0 || !strings.Contains(string(places.Kept[0].Text), "no database") {
+			r.Errorf("kept %+v, %v", places.Kept, err)
 		}
 	})
 }

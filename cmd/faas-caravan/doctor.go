@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
-	"text/tabwriter"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/cmd/faas-caravan/layout"
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/profiles"
@@ -54,13 +54,18 @@ func (d *doctor) Run(ctx context.Context) error {
 	return err
 }
 
-func printFindings(out io.Writer, findings []orchestrators.Finding) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+func printFindings(out *os.File, findings []orchestrators.Finding) error {
+	var rows [][]string
 	for _, f := range findings {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", f.Severity, f.Check, f.Detail)
+		rows = append(rows, []string{string(f.Severity), f.Check, f.Detail})
 		if f.Fix != "" {
-			fmt.Fprintf(table, "\t\tfix: %s\n", f.Fix)
+			rows = append(rows, []string{"", "", "fix: " + f.Fix})
 		}
 	}
-	return table.Flush()
+	width, terminal := layout.Width(out)
+	if !terminal {
+		width = math.MaxInt // A finding stays on one line, to be searched.
+	}
+	_, err := io.WriteString(out, layout.Table(rows, width))
+	return err
 }

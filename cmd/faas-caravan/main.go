@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 	_ "golang.org/x/crypto/x509roots/fallback" // a scratch image has no CA roots
 
+	"github.com/faas-caravan/faas-caravan/cmd/faas-caravan/layout"
 	"github.com/faas-caravan/faas-caravan/cmd/faas-caravan/remote"
 )
 
@@ -21,6 +22,8 @@ type commands struct {
 	Agent   agentCommand   `cmd:"" help:"On a Swarm node, tell providers what its replicas use."`
 	Builder builderCommand `cmd:"" help:"Run the service that builds functions from source."`
 	Status  remote.Status  `cmd:"" help:"Show functions, or one function's replicas."`
+	Events  remote.Events  `cmd:"" help:"Show what has happened to functions."`
+	Logs    remote.Logs    `cmd:"" help:"Print what a function, or one of its revisions, has printed."`
 	Rollout remote.Rollout `cmd:"" help:"Wait for, list, promote, abort or undo a function's rollouts."`
 	Async   remote.Async   `cmd:"" help:"List, show, retry or cancel async calls."`
 	Token   remote.Token   `cmd:"" help:"Create, list or revoke tokens."`
@@ -39,7 +42,7 @@ func newParser(target *commands) *kong.Kong {
 
 func main() {
 	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "faas-caravan:", err)
+		fmt.Fprintln(os.Stderr, layout.For(os.Stderr, "faas-caravan: "+err.Error()))
 		os.Exit(1)
 	}
 }

@@ -42,7 +42,7 @@ type replica struct {
 func (c *Cluster) fail(w *workload, r *replica, now time.Time, fault orchestrators.Fault) {
 	r.ended, r.nextAt = true, now.Add(restartDelay)
 	w.exits = append(w.exits[max(0, len(w.exits)+1-rememberedExits):],
-		orchestrators.Exit{Replica: r.ID, At: now, Slot: r.Slot, NodeID: r.NodeID, NodeName: r.NodeName, Fault: fault})
+		orchestrators.Exit{Replica: r.ID, At: now, Slot: r.Slot, Serial: int64(w.failures[r.Slot] + 1), NodeID: r.NodeID, NodeName: r.NodeName, Fault: fault})
 	w.failures[r.Slot]++
 	c.noteFailure(w, r)
 	r.process.end(Died, false)

@@ -41,7 +41,7 @@ func summarizeEvents(task *api.TaskState) eventSummary {
 	)
 	for _, event := range task.Events {
 		if fault := eventFault(event); fault != nil && !signalled && !summary.killed {
-			summary.exits = append(summary.exits, orchestrators.Exit{At: time.Unix(0, event.Time), Fault: *fault})
+			summary.exits = append(summary.exits, orchestrators.Exit{At: time.Unix(0, event.Time), Serial: event.Time, Fault: *fault})
 			summary.pulling, summary.interrupted = false, true
 		}
 		switch event.Type {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -12,16 +13,20 @@ import (
 )
 
 // A watch lists a whole directory again when one variable in it changes, so the
-// busy record has a directory to itself.
+// busy record has a directory to itself, and so have the events.
 const (
 	recordsPrefix       = "records"
 	recordsDirectory    = recordsPrefix + "/"
 	busyRecordDirectory = recordsPrefix + "-busy/"
+	eventsDirectory     = recordsPrefix + "-events/"
 )
 
 func (d *Driver) recordPath(key orchestrators.RecordKey) string {
 	if key == orchestrators.MembersRecord {
 		return d.variablePrefix() + busyRecordDirectory + string(key)
+	}
+	if strings.HasPrefix(string(key), orchestrators.EventsKind+"-") {
+		return d.variablePrefix() + eventsDirectory + string(key)
 	}
 	return d.variablePrefix() + recordsDirectory + string(key)
 }

@@ -74,6 +74,10 @@ func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error
 	if err != nil {
 		return err
 	}
+	histories, err := d.awaitRecords(ctx, eventsDirectory, 0, 0)
+	if err != nil {
+		return err
+	}
 	hint(orchestrators.Hint{Everything: true})
 
 	var mu sync.Mutex
@@ -85,6 +89,7 @@ func (d *Driver) Watch(ctx context.Context, hint func(orchestrators.Hint)) error
 	group.Go(func() error { return d.followEvents(stream, idleTimer, serialHint) })
 	group.Go(func() error { return d.followRecords(ctx, recordsDirectory, recordsWait, records, serialHint) })
 	group.Go(func() error { return d.followRecords(ctx, busyRecordDirectory, busyRecordWait, busy, serialHint) })
+	group.Go(func() error { return d.followRecords(ctx, eventsDirectory, recordsWait, histories, serialHint) })
 	if d.login != nil {
 		group.Go(func() error { return d.followLogin(ctx) })
 	}

@@ -61,7 +61,7 @@ func failureOf(task swarm.Task) *orchestrators.Fault {
 
 func exitOf(task swarm.Task, fault orchestrators.Fault, nodes nodesByID) orchestrators.Exit {
 	exit := orchestrators.Exit{
-		Replica: orchestrators.ReplicaID(task.ID), At: task.Status.Timestamp, Slot: task.Slot,
+		Replica: orchestrators.ReplicaID(task.ID), At: task.Status.Timestamp, Slot: task.Slot, Serial: task.CreatedAt.UnixNano(),
 		NodeID: task.NodeID, NodeName: nodes[task.NodeID].Description.Hostname, Fault: fault,
 	}
 	if container := task.Status.ContainerStatus; container != nil {

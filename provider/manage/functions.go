@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/decide/events"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/model/token"
@@ -131,7 +132,16 @@ func (m *Manager) changeLive(ctx context.Context, id spec.ID, edit edit) error {
 // change stores a function's record, and routes by it before the user hears back. That also wakes its loop.
 func (m *Manager) change(ctx context.Context, id spec.ID, edit edit) error {
 	defer m.config.Tracker.Sync(record.Owner(id))
-	return m.config.Store.Functions.Update(ctx, record.Handle(id), edit)
+	var before, after *record.Function
+	err := m.config.Store.Functions.Update(ctx, record.Handle(id), func(current *record.Function) (_ *record.Function, err error) {
+		before = current
+		after, err = edit(current)
+		return after, err
+	})
+	if err == nil {
+		m.config.Events.Add(after, events.OfRequest(before, after, cmp.Or(m.author, token.Administrator.Name), time.Now()))
+	}
+	return err
 }
 
 func (m *Manager) accept(f *record.Function, revision record.Revision) (*record.Function, error) {

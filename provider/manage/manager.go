@@ -17,6 +17,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/cluster/usage"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/recorder"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
 )
 
@@ -43,6 +44,7 @@ type Config struct {
 	Usage    *usage.Sampler
 	Inputs   *inputs.Source
 	Images   Resolver
+	Events   *recorder.Recorder
 	Profiles *profiles.File
 	Domains  *domains.Domains
 	// DescribeDomains returns a function's domains with their certificates.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
@@ -99,22 +100,48 @@ func (m *Manager) History(ctx context.Context, id spec.ID) ([]report.Revision, e
 		return nil, err
 	}
 	var history []report.Revision
+	output := map[int][]byte{}
+	for _, kept := range slices.Backward(m.config.Events.History(f.record).KeptOutput(f.record)) {
+		output[kept.Revision] = kept.Text
+	}
 	for _, r := range f.record.Revisions {
 		history = append(history, report.Revision{
 			Number: r.Number, CreatedAt: r.CreatedAt, Author: r.Author, Spec: r.Spec, Image: r.Image, UndoOf: r.UndoOf, Failure: r.Failure,
-			Served: r.Proven, LastOutput: f.record.OutputOf(r.Number),
+			Served: r.Proven, LastOutput: output[r.Number],
 		})
 	}
 	return history, nil
 }
 
-// LogOrigin returns where a function's logs are, and what was kept of a failed revision's.
-func (m *Manager) LogOrigin(ctx context.Context, id spec.ID) (orchestrators.Owner, *report.LastOutput, error) {
+// Events returns a function's, oldest first, from memory.
+func (m *Manager) Events(ctx context.Context, id spec.ID) ([]report.Event, error) {
 	f, err := m.find(ctx, id)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	return f.tracked.Owner, f.record.LastOutput, nil
+	return m.config.Events.History(f.record).List, nil
+}
+
+// LogOrigin implements logs.Origin.
+func (m *Manager) LogOrigin(ctx context.Context, id spec.ID, revision int) (logs.Places, error) {
+	f, err := m.find(ctx, id)
+	if err != nil {
+		return logs.Places{}, err
+	}
+	places := logs.Places{Owner: f.tracked.Owner, Kept: m.config.Events.History(f.record).KeptOutput(f.record)}
+	if revision == 0 {
+		return places, nil
+	}
+	if f.record.Revision(revision) == nil {
+		return places, orchestrators.Errorf(orchestrators.ErrNotFound, "%s has no revision %d: its rollout history lists those that are kept", id, revision)
+	}
+	places.Kept = slices.DeleteFunc(places.Kept, func(kept report.LastOutput) bool { return kept.Revision != revision })
+	for _, w := range f.record.Workloads {
+		if w.Revision == revision {
+			places.Workloads = append(places.Workloads, w.ID)
+		}
+	}
+	return places, nil
 }
 
 func (m *Manager) find(ctx context.Context, id spec.ID) (found, error) {

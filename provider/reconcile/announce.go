@@ -1,19 +1,23 @@
 package reconcile
 
 import (
+	"time"
+
+	"github.com/faas-caravan/faas-caravan/provider/decide/events"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
 )
 
-// announce logs what a stored plan changed.
+// announce puts what a stored plan changed in the log and in the events.
 func (l *loop) announce(before *record.Function, plan rollout.Plan) {
 	logger, next := l.Logger.With("function", before.ID.String()), plan.Function
 	if next == nil {
 		logger.Info("removed")
 		return
 	}
+	l.Events.Add(next, events.OfPlan(before, plan, l.scaler.Basis(), time.Now()))
 	if next.Replicas != before.Replicas {
 		logger.Info("scaled", "from", before.Replicas, "to", next.Replicas)
 	}

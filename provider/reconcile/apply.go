@@ -37,6 +37,9 @@ func (l *loop) apply(ctx context.Context, snapshot track.Snapshot, plan rollout.
 	l.countedAt = l.function.Snapshot().Version
 	var err error
 	for _, scale := range plan.Scale {
+		if scale.To == 0 {
+			l.keepOutput(ctx, snapshot, scale.ID)
+		}
 		scaleErr := l.Driver.ScaleWorkload(ctx, scale.ID, scale.Version, scale.To)
 		if err = errors.Join(err, scaleErr); scaleErr == nil {
 			l.lastCounts[scale.ID] = scale.To
@@ -46,9 +49,17 @@ func (l *loop) apply(ctx context.Context, snapshot track.Snapshot, plan rollout.
 		err = errors.Join(err, l.create(ctx, plan.Function, w))
 	}
 	for _, id := range plan.Remove {
+		l.keepOutput(ctx, snapshot, id)
 		err = errors.Join(err, l.Driver.RemoveWorkload(ctx, id))
 	}
 	return err
+}
+
+// keepOutput comes before the write that stops a workload's last replica. A call that waits for a replica does not wait for this.
+func (l *loop) keepOutput(ctx context.Context, snapshot track.Snapshot, id orchestrators.WorkloadID) {
+	if w := snapshot.Wanted(id); w != nil && !w.Orphaned() && snapshot.Observed[id].Count > 0 {
+		l.Events.BeforeStop(ctx, snapshot.Record, *w, func() bool { return l.function.Snapshot().Load.Held > 0 })
+	}
 }
 
 func (l *loop) save(ctx context.Context, snapshot track.Snapshot, plan rollout.Plan) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/decide/scaling"
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
@@ -33,6 +34,8 @@ type loop struct {
 	probed bool
 	meter  scaling.Meter
 	scaler scaling.Scaler
+	// seen is the view that the recorder was last shown.
+	seen *view.View
 	// heldSince is when calls began to wait with no replica available.
 	heldSince time.Time
 	pollAt    time.Time
@@ -83,6 +86,10 @@ func (l *loop) pass(ctx context.Context) (time.Duration, error) {
 	load := l.measureLoad(snapshot)
 	if err != nil || snapshot.RecordErr != nil {
 		return pace.UntilNext(scaling.Interval), err
+	}
+	if snapshot.View != l.seen {
+		l.Events.See(l.seen, snapshot.View)
+		l.seen = snapshot.View
 	}
 	// Replicas that have not been probed would be taken for dead.
 	if l.probed = l.probed || snapshot.Probed(); !l.probed {

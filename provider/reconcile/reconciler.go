@@ -19,6 +19,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/reconcile/recorder"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/sweep"
 	"github.com/faas-caravan/faas-caravan/provider/reconcile/track"
 )
@@ -36,6 +37,7 @@ type Config struct {
 	Usage   *usage.Sampler
 	Inputs  *inputs.Source
 	Sweeper *sweep.Sweeper
+	Events  *recorder.Recorder
 	// CallLimit and HoldTimeout bound calls.
 	CallLimit, HoldTimeout time.Duration
 	// Backlog returns how many of a function's async calls run or are ready to, and when the first was submitted.

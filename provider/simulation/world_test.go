@@ -76,7 +76,8 @@ type world struct {
 
 // function is what has been seen of one name.
 type function struct {
-	name string
+	eventWrites int
+	name        string
 	// stored is the record that the cluster holds, or nil.
 	stored *record.Function
 	// absent lasts from a delete until a deploy has been answered, and unproven while it has no revision that has served.
@@ -163,9 +164,13 @@ func (w *world) failed() (failed bool) {
 func (w *world) recordStored(r orchestrators.Record, healthy memory.Healthy) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_, name, _ := strings.Cut(string(r.Key), "-")
+	kind, name, _ := strings.Cut(string(r.Key), "-")
 	f := w.functions[orchestrators.Owner(name)]
 	if f == nil {
+		return
+	}
+	if kind == orchestrators.EventsKind {
+		w.checkEvents(f, r)
 		return
 	}
 	before := f.stored

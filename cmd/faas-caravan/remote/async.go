@@ -65,7 +65,7 @@ func (c *AsyncList) run(ctx context.Context, out *screen) error {
 		return finishJSON(out, list)
 	case c.Quiet:
 		for _, call := range list.Calls {
-			out.finish(printable(call.ID) + "\n")
+			out.finishVerbatim(printable(call.ID) + "\n")
 		}
 	default:
 		out.finish(describeCalls(list))
@@ -106,7 +106,7 @@ func (c *AsyncShow) run(ctx context.Context, out *screen) error {
 	case c.JSON:
 		return finishJSON(out, call)
 	}
-	out.finish(describeCall(call))
+	out.finishVerbatim(describeCall(call))
 	return nil
 }
 

@@ -38,7 +38,7 @@ type outage struct {
 	answered bool
 }
 
-// function reads one function's status, with the named extras: "replicas", "history".
+// function reads one function's status, with the named extras: "replicas", "history", "events".
 func (c *client) function(ctx context.Context, id spec.ID, extras ...string) (api.FunctionStatus, error) {
 	query := url.Values{"namespace": {id.Namespace}}
 	for _, extra := range extras {
@@ -109,6 +109,20 @@ func call[T any](ctx context.Context, c *client, method, route string, query url
 func (c *client) send(ctx context.Context, method, route string, query url.Values, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	reply, err := c.open(ctx, method, route, query, body)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Close()
+	data, err := io.ReadAll(reply)
+	if err != nil {
+		return nil, c.unreachable(err)
+	}
+	return data, nil
+}
+
+// open returns the body of a request that succeeded.
+func (c *client) open(ctx context.Context, method, route string, query url.Values, body []byte) (io.ReadCloser, error) {
 	target := c.gateway.JoinPath("system", route)
 	target.RawQuery = query.Encode()
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
@@ -126,15 +140,11 @@ func (c *client) send(ctx context.Context, method, route string, query url.Value
 	if err != nil {
 		return nil, c.unreachable(errors.Unwrap(err))
 	}
-	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
+		defer response.Body.Close()
 		return nil, c.refused(response)
 	}
-	data, err := io.ReadAll(response.Body)
-	if err != nil {
-		return nil, c.unreachable(err)
-	}
-	return data, nil
+	return response.Body, nil
 }
 
 func (c *client) unreachable(cause error) error {

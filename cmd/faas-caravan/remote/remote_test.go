@@ -74,6 +74,8 @@ func run(ctx context.Context, line string) string {
 		Status  Status  `cmd:""`
 		Rollout Rollout `cmd:""`
 		Async   Async   `cmd:""`
+		Events  Events  `cmd:""`
+		Logs    Logs    `cmd:""`
 	}
 	parsed, err := kong.Must(&commands).Parse(strings.Fields(line))
 	var out strings.Builder
@@ -205,7 +207,7 @@ func TestHistoryAndUndo(t *testing.T) {
                         env a: 1 -> 2
                         failure: exit code 3
 `)
-	same(t, run(t.Context(), "rollout undo resize.prod --to 1"), "resize.prod: returning to revision 1; wait for it with: faas-caravan rollout status resize.prod\n")
+	same(t, run(t.Context(), "rollout undo resize.prod --to 1"), "resize.prod: returning to revision 1; wait for it with:\n  faas-caravan rollout status resize.prod\n")
 	same(t, g.requests, []string{
 		"GET /system/function/resize?history=1&namespace=openfaas-fn",
 		`PUT /system/functions {"service":"resize","namespace":"prod","undo":{"to":1}}`,
@@ -214,16 +216,18 @@ func TestHistoryAndUndo(t *testing.T) {
 
 func TestStatusOfEveryNamespace(t *testing.T) {
 	startGateway(t, `200 ["openfaas-fn","prod"]`, "200 ["+function(failed+`,"inFlight":4`)+"]", "200 ["+function(complete+`,"namespace":"prod","replicas":0,"availableReplicas":0`)+"]")
-	same(t, run(t.Context(), "status -A"), `NAME         AVAILABLE  REVISION  ROLLOUT   IN FLIGHT  HELD  ERRORS  NOTE
-resize       2/2        2         failed    4          0     0/0
+	same(t, run(t.Context(), "status -A"), `NAME         AVAILABLE  REV  ROLLOUT   IN FLIGHT  HELD  ERRORS  NOTE
+resize       2/2        2    failed    4          0     0/0
   exit code 3\x1b[2J
-resize.prod  0/0        2         complete  0          0     0/0     asleep
+resize.prod  0/0        2    complete  0          0     0/0     asleep
 `)
 }
 
 func TestStatusOfOneFunction(t *testing.T) {
 	startGateway(t, "200 "+function(progressing+`,"imageNote":"not found","replicaDetails":[
-		{"id":"0123456789abcdef","revision":1,"node":"w1","available":true,"inFlight":3},{"id":"b","revision":2,"reason":"no room"}]`))
+		{"id":"0123456789abcdef","revision":1,"node":"w1","available":true,"inFlight":3,"restarts":2,"lastExit":{"reason":"out of memory at the limit of 32 MiB"}},
+		{"id":"b","revision":2,"reason":"no room"}],
+		"events":[{"revision":2,"message":"deployed","author":"ci","count":1,"at":"2026-01-31T09:00:00Z","output":"left to events"}]`))
 	same(t, run(t.Context(), "status resize"), `Function:   resize
 Image:      r.test/resize:2
 Pinned to:  nothing: not found
@@ -232,9 +236,14 @@ Rollout:    1 of 2 updated, 2 available (rolling)
 Replicas:   2 of 2 available
 Calls:      0 in flight, 0 held, 0 in all
 
-REPLICA       REVISION  NODE  AGE  IN FLIGHT  STATE
-0123456789ab  1         w1    -    3          available
-b             2         -     -    0          no room
+REPLICA       REV  NODE  AGE  RESTARTS  IN FLIGHT  STATE
+0123456789ab  1    w1    -    2         3          available
+                                                   last exit -: out of memory at
+                                                   the limit of 32 MiB
+b             2    -     -    0         0          no room
+
+TIME (UTC)       REV  EVENT
+Jan 31 09:00:00  2    deployed by ci
 `)
 }
 

@@ -185,6 +185,6 @@ func (c *RolloutUndo) run(ctx context.Context, out *screen) error {
 	if err != nil {
 		return err
 	}
-	out.finish(fmt.Sprintf("%s: returning to revision %d; wait for it with: faas-caravan rollout status %[1]s\n", id, undone.Restored))
+	out.finish(fmt.Sprintf("%s: returning to revision %d; wait for it with:\n  faas-caravan rollout status %[1]s\n", id, undone.Restored))
 	return nil
 }

@@ -101,7 +101,7 @@ func (c *Status) renderList(ctx context.Context, gateway *client, in spec.ID) (s
 }
 
 func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (string, error) {
-	f, err := gateway.function(ctx, id, "replicas", "usage")
+	f, err := gateway.function(ctx, id, "replicas", "usage", "events")
 	switch {
 	case err != nil:
 		return "", err
@@ -114,6 +114,9 @@ func (c *Status) renderOne(ctx context.Context, gateway *client, id spec.ID) (st
 	}
 	if len(f.ReplicaDetails) > 0 {
 		text += "\n" + replicaTable(f.ReplicaDetails).String() + usageText(f.ReplicaDetails)
+	}
+	if len(f.Events) > 0 {
+		text += "\n" + latestEvents(f.Events).String()
 	}
 	return text + queueProblem(ctx, gateway), nil
 }
@@ -134,7 +137,7 @@ func nameOf(f api.FunctionStatus) string {
 }
 
 func functionTable(functions []api.FunctionStatus) (t table) {
-	t.add("NAME", "AVAILABLE", "REVISION", "ROLLOUT", "IN FLIGHT", "HELD", "ERRORS", "NOTE")
+	t.add("NAME", "AVAILABLE", "REV", "ROLLOUT", "IN FLIGHT", "HELD", "ERRORS", "NOTE")
 	for _, f := range functions {
 		note := cmp.Or(f.Rollout.Reason, f.Reason)
 		if note == "" && f.ProfileNote != "" {
@@ -200,14 +203,17 @@ func shortDigest(image string) string {
 }
 
 func replicaTable(replicas []report.Replica) (t table) {
-	t.add("REPLICA", "REVISION", "NODE", "AGE", "IN FLIGHT", "STATE")
+	t.add("REPLICA", "REV", "NODE", "AGE", "RESTARTS", "IN FLIGHT", "STATE")
 	for _, r := range replicas {
 		state := cmp.Or(r.Reason, "not available")
 		if r.Available {
 			state = "available"
 		}
 		// Both platforms take the start of an ID, and so does the instance parameter of /system/logs.
-		t.add(fmt.Sprintf("%.12s", r.ID), strconv.Itoa(r.Revision), cmp.Or(r.Node, "-"), age(r.CreatedAt), strconv.Itoa(r.InFlight), state)
+		t.add(fmt.Sprintf("%.12s", r.ID), strconv.Itoa(r.Revision), cmp.Or(r.Node, "-"), age(r.CreatedAt), strconv.Itoa(r.Restarts), strconv.Itoa(r.InFlight), state)
+		if exit := r.LastExit; exit != nil {
+			t.add("", "", "", "", "", "", "last exit "+relative(exit.At)+": "+exit.Reason)
+		}
 	}
 	return t
 }

@@ -48,6 +48,6 @@ func (f Function) steer(ctx context.Context, out *screen, action api.RolloutActi
 	if err != nil {
 		return err
 	}
-	out.finish(fmt.Sprintf("%s: revision %d %s; follow it with: faas-caravan rollout status %[1]s\n", id, steered.Revision, result))
+	out.finish(fmt.Sprintf("%s: revision %d %s; follow it with:\n  faas-caravan rollout status %[1]s\n", id, steered.Revision, result))
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 
 func TestPromoteAndAbort(t *testing.T) {
 	g := startGateway(t, `202 {"revision":7}`, `202 {"revision":7}`, "409 the rollout of resize is complete\n")
-	same(t, run(t.Context(), "rollout promote resize"), "resize: revision 7 moves on; follow it with: faas-caravan rollout status resize\n")
-	same(t, run(t.Context(), "rollout abort resize.prod"), "resize.prod: revision 7 is given up; follow it with: faas-caravan rollout status resize.prod\n")
+	same(t, run(t.Context(), "rollout promote resize"), "resize: revision 7 moves on; follow it with:\n  faas-caravan rollout status resize\n")
+	same(t, run(t.Context(), "rollout abort resize.prod"), "resize.prod: revision 7 is given up; follow it with:\n  faas-caravan rollout status resize.prod\n")
 	same(t, run(t.Context(), "rollout abort resize"), "error: the rollout of resize is complete\n")
 	same(t, g.requests[:2], []string{
 		`PUT /system/functions {"service":"resize","namespace":"openfaas-fn","promote":{}}`,

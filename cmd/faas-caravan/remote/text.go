@@ -73,8 +73,6 @@ func (t table) under(heading ...string) table {
 	return append(table{heading}, t...)
 }
 
-func (t table) wrapped() string { return t.String() }
-
 // age is the time since then, in its largest unit.
 func age(then time.Time) string {
 	switch d := max(time.Since(then), 0); {

@@ -56,7 +56,7 @@ func (c *TokenCreate) run(ctx context.Context, out *screen) error {
 	if made.Token == "" {
 		return gateway.stranger()
 	}
-	out.finish(printable(string(made.Token)) + "\n")
+	out.finishVerbatim(printable(string(made.Token)) + "\n")
 	return nil
 }
 
@@ -94,7 +94,7 @@ func (c *TokenList) run(ctx context.Context, out *screen) error {
 	for _, g := range grants {
 		t.add(g.Name, string(g.Role), age(g.CreatedAt), expiry(g), strings.Join(g.Namespaces, ", "))
 	}
-	out.finish(t.wrapped())
+	out.finish(t.String())
 	return nil
 }
 

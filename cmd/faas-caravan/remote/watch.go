@@ -74,7 +74,7 @@ func (w *watch) details(f api.FunctionStatus, state report.RolloutState) (lines 
 	if entry, _ := w.entry(f); state == report.Failed && entry.LastOutput != "" {
 		lines = append(lines, "last output:")
 		for line := range strings.Lines(entry.LastOutput) {
-			lines = append(lines, "  "+strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    "))
+			lines = append(lines, "  "+outputLine(line))
 		}
 	}
 	switch {

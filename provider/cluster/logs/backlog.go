@@ -72,7 +72,7 @@ func (t *transfer) startReaders(ctx context.Context) (readers []*reader, passedO
 	for _, source := range t.first.sources {
 		t.readers[source.Replica] = nil
 		if chosen[source.Replica] {
-			readers = append(readers, t.startReader(ctx, t.queryFor(source, t.query.Tail), t.first.kept))
+			readers = append(readers, t.startReader(ctx, t.queryFor(source, t.query.Tail), t.first.kept[source.Replica]))
 		}
 	}
 	return readers, len(t.first.sources) - len(readers)

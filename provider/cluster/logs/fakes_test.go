@@ -56,13 +56,17 @@ func (c *cluster) print(r *replica, text string) {
 
 func (c *cluster) logs() *Logs { return New(c, c, hclog.NewNullLogger()) }
 
-func (c *cluster) LogOrigin(context.Context, spec.ID) (orchestrators.Owner, *report.LastOutput, error) {
+func (c *cluster) LogOrigin(context.Context, spec.ID, int) (Places, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.deleted {
-		return "", nil, orchestrators.ErrNotFound
+		return Places{}, orchestrators.ErrNotFound
 	}
-	return testWorkload.Owner(), c.kept, nil
+	places := Places{Owner: testWorkload.Owner()}
+	if c.kept != nil {
+		places.Kept = append(places.Kept, *c.kept)
+	}
+	return places, nil
 }
 
 func (c *cluster) LogSources(context.Context, orchestrators.Owner) (sources []orchestrators.LogSource, _ error) {

@@ -92,11 +92,11 @@ func (f *follower) takeUp(ctx context.Context, found listing) {
 		switch r, known := f.readers[source.Replica]; {
 		case f.active >= MaxSources:
 		case !known:
-			f.forward(ctx, f.startReader(ctx, f.queryFor(source, 0), found.kept))
+			f.forward(ctx, f.startReader(ctx, f.queryFor(source, 0), found.kept[source.Replica]))
 		case r != nil && !r.forwarding && r.retry != nil:
 			query := *r.retry
 			query.Source = source
-			f.forward(ctx, f.startReader(ctx, query, found.kept))
+			f.forward(ctx, f.startReader(ctx, query, found.kept[source.Replica]))
 		}
 	}
 	// A replica whose read broke is remembered, since its node may come back.
@@ -108,7 +108,7 @@ func (f *follower) takeUp(ctx context.Context, found listing) {
 }
 
 // maxRemembered is how many replicas a follower knows before it forgets those
-// that are gone. It waits so long because a failed revision's kept output may
+// that are gone. It waits so long because a revision's kept output may
 // appear after its replica has gone, and must not be sent twice.
 const maxRemembered = 1024
 

@@ -3,6 +3,7 @@ package logs
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,11 @@ const (
 	lastPoll    = 100 * time.Millisecond
 	// lastBatch replicas are read together, so that a silent node does not hide the others.
 	lastBatch = 4
+
+	// An event has up to eventLines, from among the replica's last eventTail.
+	eventLines, eventBytes, eventTail = 10, 1 << 10, 200
+	// lateLine is how long after an exit a platform may date a line that came before it.
+	lateLine = time.Second
 )
 
 // Last returns the end of what the workload's latest replica to print anything
@@ -27,13 +33,14 @@ func Last(ctx context.Context, source orchestrators.Logs, w orchestrators.Worklo
 	defer cancel()
 	// A replica can fail its calls before the orchestrator knows that it runs, or has its first lines.
 	for {
-		if output := readNewest(ctx, source, w); output != nil || !pace.Sleep(ctx, lastPoll) {
+		if output := Newest(ctx, source, w); output != nil || !pace.Sleep(ctx, lastPoll) {
 			return output
 		}
 	}
 }
 
-func readNewest(ctx context.Context, source orchestrators.Logs, w orchestrators.WorkloadID) *report.LastOutput {
+// Newest is Last with one look, for as long as ctx lasts.
+func Newest(ctx context.Context, source orchestrators.Logs, w orchestrators.WorkloadID) *report.LastOutput {
 	all, err := source.LogSources(ctx, w.Owner())
 	if err != nil {
 		return nil
@@ -71,4 +78,21 @@ func readLast(ctx context.Context, source orchestrators.Logs, replica orchestrat
 	})
 	output.Text = slices.Clone(output.Text)
 	return output
+}
+
+// LinesUpTo returns the last few lines that a replica printed up to a time. On
+// Nomad the lines of its next start follow in the same log.
+func LinesUpTo(ctx context.Context, source orchestrators.Logs, replica orchestrators.LogSource, end time.Time) string {
+	var lines []string
+	// What was read before a failure is still worth keeping.
+	_ = source.ReadLogs(ctx, orchestrators.LogQuery{Source: replica, Tail: eventTail}, func(line orchestrators.LogLine) error {
+		if line.Time.Before(end.Add(lateLine)) && strings.TrimSpace(line.Text) != "" {
+			lines = append(lines[max(0, len(lines)+1-eventLines):], line.Text[:min(len(line.Text), eventBytes)])
+		}
+		return nil
+	})
+	for len(strings.Join(lines, "\n")) > eventBytes {
+		lines = lines[1:]
+	}
+	return strings.ToValidUTF8(strings.Join(lines, "\n"), "\uFFFD")
 }

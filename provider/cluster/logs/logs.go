@@ -25,9 +25,19 @@ const (
 	readTimeout = 5 * time.Minute
 )
 
-// Origin knows whose replicas a function's are, and what is kept of a failed revision's output.
+// Origin knows where a function's output is.
 type Origin interface {
-	LogOrigin(ctx context.Context, id spec.ID) (orchestrators.Owner, *report.LastOutput, error)
+	// LogOrigin returns ErrNotFound for a revision that is not in the history. Zero asks for all.
+	LogOrigin(ctx context.Context, id spec.ID, revision int) (Places, error)
+}
+
+// Places is where the output of a function, or of one of its revisions, is.
+type Places struct {
+	Owner orchestrators.Owner
+	// Workloads are those that run the revision, if one was asked for.
+	Workloads []orchestrators.WorkloadID
+	// Kept is the last output of replicas that have been stopped.
+	Kept []report.LastOutput
 }
 
 // Query selects a function's output.
@@ -35,6 +45,8 @@ type Query struct {
 	Function spec.ID
 	// Instance is a replica's ID, or the start of it. Empty selects all.
 	Instance string
+	// Revision, unless it is zero, selects the replicas of one.
+	Revision int
 	// Tail keeps the last lines of the merged output. Zero keeps all.
 	Tail   int
 	Since  time.Time
@@ -149,27 +161,33 @@ type transfer struct {
 // listing is the replicas that a query selects, oldest first.
 type listing struct {
 	sources []orchestrators.LogSource
-	kept    *report.LastOutput
+	kept    map[orchestrators.ReplicaID]*report.LastOutput
 }
 
 func (s *Stream) list(ctx context.Context) (listing, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	owner, kept, err := s.logs.origin.LogOrigin(ctx, s.query.Function)
+	places, err := s.logs.origin.LogOrigin(ctx, s.query.Function, s.query.Revision)
 	if err != nil {
 		return listing{}, err
 	}
-	all, err := s.logs.source.LogSources(ctx, owner)
+	known, err := s.logs.source.LogSources(ctx, places.Owner)
 	if err != nil {
 		return listing{}, err
 	}
-	if kept != nil && !slices.ContainsFunc(all, func(source orchestrators.LogSource) bool { return string(source.Replica) == kept.Instance }) {
-		// With no workload, it stands for a replica that the platform has forgotten.
-		all = append(slices.Clip(all), orchestrators.LogSource{Replica: orchestrators.ReplicaID(kept.Instance), Ended: true})
+	found := listing{kept: map[orchestrators.ReplicaID]*report.LastOutput{}}
+	var forgotten []orchestrators.LogSource
+	for _, output := range places.Kept {
+		id := orchestrators.ReplicaID(output.Instance)
+		if found.kept[id] == nil && !slices.ContainsFunc(known, func(source orchestrators.LogSource) bool { return source.Replica == id }) {
+			// With no workload, it stands for a replica that the platform has forgotten.
+			forgotten = append(forgotten, orchestrators.LogSource{Replica: id, Ended: true})
+		}
+		found.kept[id] = &output
 	}
-	found := listing{kept: kept}
-	for _, source := range all {
-		if strings.HasPrefix(string(source.Replica), s.query.Instance) {
+	for _, source := range slices.Concat(forgotten, known) {
+		ofRevision := s.query.Revision == 0 || found.kept[source.Replica] != nil || slices.Contains(places.Workloads, source.Workload)
+		if ofRevision && strings.HasPrefix(string(source.Replica), s.query.Instance) {
 			found.sources = append(found.sources, source)
 		}
 	}

@@ -53,7 +53,7 @@ func (t *transfer) startReader(ctx context.Context, query orchestrators.LogQuery
 			last, err = r.read(ctx, t.logs.source, query)
 		}
 		switch {
-		case last == nil && !again && kept != nil && kept.Instance == r.instance && (query.Source.Ended || err == nil):
+		case last == nil && !again && kept != nil && (query.Source.Ended || err == nil):
 			for _, line := range keptLines(kept, query) {
 				_ = r.send(ctx, line) // It fails only when nobody is listening.
 			}

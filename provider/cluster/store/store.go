@@ -22,6 +22,7 @@ var _, MembersName, _ = strings.Cut(string(orchestrators.MembersRecord), "-")
 // Store is every record, by kind.
 type Store struct {
 	Functions  *Table[record.Function]
+	Events     *Table[record.Events]
 	Secrets    *Table[record.Secret]
 	Namespaces *Table[record.Namespace]
 	Providers  *Table[record.Providers]
@@ -48,6 +49,7 @@ type untyped interface {
 func New(records orchestrators.Records, self string, logger hclog.Logger) *Store {
 	s := &Store{self: self, records: records, tables: map[string]untyped{}}
 	s.Functions = newTable[record.Function](s, "function", logger)
+	s.Events = newTable[record.Events](s, orchestrators.EventsKind, logger)
 	s.Secrets = newTable[record.Secret](s, "secret", logger)
 	s.Namespaces = newTable[record.Namespace](s, "space", logger)
 	s.Providers = newTable[record.Providers](s, "provider", logger)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/decide/events"
 	"github.com/faas-caravan/faas-caravan/provider/decide/rollout"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
@@ -96,7 +97,7 @@ func describeStage(stage *report.Stage) string {
 }
 
 // Replicas describes each replica of a live function, but for its calls.
-func (v *View) Replicas() []report.Replica {
+func (v *View) Replicas(history *record.Events) []report.Replica {
 	var replicas []report.Replica
 	for _, seen := range v.Workloads {
 		wanted := v.Wanted(seen.ID)
@@ -105,13 +106,21 @@ func (v *View) Replicas() []report.Replica {
 		}
 		for _, replica := range seen.Replicas {
 			reason := v.whyUnavailable(replica, wanted)
+			restarts, exit := events.Restarts(history, seen, replica)
 			replicas = append(replicas, report.Replica{
 				ID: string(replica.ID), Revision: wanted.Revision, Node: replica.NodeName, CreatedAt: replica.CreatedAt,
-				Available: reason == "", Reason: reason,
+				Available: reason == "", Reason: reason, Restarts: restarts, LastExit: describeExit(exit, v.Record.Revision(wanted.Revision)),
 			})
 		}
 	}
 	return replicas
+}
+
+func describeExit(exit *orchestrators.Exit, revision *record.Revision) *report.Exit {
+	if exit == nil || revision == nil {
+		return nil
+	}
+	return &report.Exit{At: exit.At.UTC(), Code: exit.Code(), OutOfMemory: exit.Kind == orchestrators.OutOfMemory, Reason: rollout.DescribeFault(exit.Fault, revision)}
 }
 
 func (v *View) whyUnavailable(replica orchestrators.Replica, wanted *record.Workload) string {

@@ -109,7 +109,12 @@ func (v *View) addVerdicts(observed *rollout.Observed, wanted *record.Workload) 
 }
 
 func describeEjection(e judge.Ejection) string {
-	return fmt.Sprintf("a replica is out of rotation: it failed %d of %d calls while the others served theirs", e.Calls.Errors, e.Calls.Calls)
+	return "a replica is out of rotation: " + DescribeCalls(e)
+}
+
+// DescribeCalls says why a replica was ejected.
+func DescribeCalls(e judge.Ejection) string {
+	return fmt.Sprintf("it failed %d of %d calls while the others served theirs", e.Calls.Errors, e.Calls.Calls)
 }
 
 // platformRestarts reports whether an unhealthy replica can be left to the

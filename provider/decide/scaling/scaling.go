@@ -67,7 +67,11 @@ type Scaler struct {
 	knownSince time.Time
 	// peaks are the counts asked for in the window that no later one has matched, so the first is the highest.
 	peaks []peak
+	basis State
 }
+
+// Basis returns what the latest decision for a function with replicas started from.
+func (s *Scaler) Basis() State { return s.basis }
 
 type peak struct {
 	at    time.Time
@@ -85,6 +89,7 @@ func (s *Scaler) Decide(now time.Time, state State) int {
 		return 0
 	}
 
+	s.basis = state
 	asked := state.asked(now)
 	s.peaks = slices.DeleteFunc(s.peaks, func(p peak) bool { return p.count <= asked || now.Sub(p.at) >= policy.DownWindow })
 	s.peaks = append(s.peaks, peak{at: now, count: asked})

@@ -23,7 +23,7 @@ const maxInflatedBytes = 8 << 20
 
 // Value is any kind of record.
 type Value interface {
-	Function | Secret | Namespace | Providers | Token | Domain | Encrypted
+	Function | Events | Secret | Namespace | Providers | Token | Domain | Encrypted
 }
 
 // A gzip writer allocates about a megabyte.

@@ -10,6 +10,7 @@ import (
 // Formats is a format for each kind of record. Zero stands for format 1.
 type Formats struct {
 	Function  int `json:"function,omitempty"`
+	Events    int `json:"events,omitempty"`
 	Secret    int `json:"secret,omitempty"`
 	Namespace int `json:"namespace,omitempty"`
 	Providers int `json:"providers,omitempty"`
@@ -19,7 +20,7 @@ type Formats struct {
 }
 
 // Readable is the newest formats that this release reads.
-var Readable = Formats{Function: 3, Secret: 1, Namespace: 1, Providers: 1, Token: 1, Domain: 1, Encrypted: 1}
+var Readable = Formats{Function: 3, Events: 1, Secret: 1, Namespace: 1, Providers: 1, Token: 1, Domain: 1, Encrypted: 1}
 
 // FormatIn returns the format of T's kind.
 func FormatIn[T Value](formats Formats) int {
@@ -27,6 +28,8 @@ func FormatIn[T Value](formats Formats) int {
 	switch any((*T)(nil)).(type) {
 	case *Function:
 		format = formats.Function
+	case *Events:
+		format = formats.Events
 	case *Secret:
 		format = formats.Secret
 	case *Namespace:

@@ -36,6 +36,7 @@ func contents(stored []byte) (tree any) {
 // The fixtures were written by the release that had their format, with their fields set. They are never written again.
 func TestRecordsOfEveryFormatOpenWhole(t *testing.T) {
 	checkKind[Function](t, "function", "deleted", "revisions.spec.probes.ready.initialDelay")
+	checkKind[Events](t, "events", "revisions.output.revision")
 	checkKind[Secret](t, "secret")
 	checkKind[Namespace](t, "namespace")
 	checkKind[Providers](t, "providers", "members.reads")

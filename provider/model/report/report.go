@@ -107,6 +107,9 @@ type Replica struct {
 	InFlight int    `json:"inFlight"`
 	// Usage is absent while the replica has no figures.
 	Usage *ReplicaUsage `json:"usage,omitempty"`
+	// Restarts counts the failures of the replica and of those that it took over from.
+	Restarts int   `json:"restarts"`
+	LastExit *Exit `json:"lastExit,omitempty"`
 }
 
 // Revision is one entry of a function's history.
@@ -122,11 +125,11 @@ type Revision struct {
 	Failure string
 	// Served says that it proved good at some time.
 	Served bool
-	// LastOutput is what is kept of a failed revision's output.
+	// LastOutput is what is kept of its output.
 	LastOutput []byte
 }
 
-// LastOutput is the end of what a failed revision printed.
+// LastOutput is the end of what one replica of a revision printed.
 type LastOutput struct {
 	Instance string    `json:"instance"`
 	Time     time.Time `json:"time"`

@@ -218,7 +218,10 @@ func (f *Function) Outcomes() peers.Outcomes {
 func (f *Function) Replicas() []report.Replica {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	replicas := f.view.Replicas()
+	if !f.view.Record.Live() {
+		return nil
+	}
+	replicas := f.view.Replicas(f.tracker.config.Store.Events.Cached(string(f.Owner)).Value.Of(f.view.Record))
 	for i, replica := range replicas {
 		replicas[i].InFlight = f.pool.InFlight(orchestrators.ReplicaID(replica.ID))
 	}

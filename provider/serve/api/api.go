@@ -47,6 +47,7 @@ type Functions interface {
 	Usage(ctx context.Context, id spec.ID) *report.Usage
 	// History lists revisions oldest first.
 	History(ctx context.Context, id spec.ID) ([]report.Revision, error)
+	Events(ctx context.Context, id spec.ID) ([]report.Event, error)
 }
 
 // Secrets is the part of Control that concerns secrets.

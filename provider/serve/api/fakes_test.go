@@ -140,8 +140,8 @@ func (c *control) Namespace(_ context.Context, name string) (spec.Namespace, err
 
 func (c *control) Namespaces() ([]string, error) { return []string{spec.DefaultNamespace}, nil }
 
-func (c *control) LogOrigin(_ context.Context, id spec.ID) (orchestrators.Owner, *report.LastOutput, error) {
-	return "owner", nil, c.note("logs %s", id)
+func (c *control) LogOrigin(_ context.Context, id spec.ID, _ int) (logs.Places, error) {
+	return logs.Places{Owner: "owner"}, c.note("logs %s", id)
 }
 
 func (c *control) LogSources(context.Context, orchestrators.Owner) ([]orchestrators.LogSource, error) {

@@ -23,7 +23,7 @@ type Revision struct {
 	Failure     string    `json:"failure,omitempty"`
 	// Served says that it proved good at some time.
 	Served bool `json:"served"`
-	// LastOutput is the end of what it printed, if it is the latest to have failed.
+	// LastOutput is the end of what it printed, once it has failed or its replicas have been stopped.
 	LastOutput string `json:"lastOutput,omitempty"`
 	// Changes says how it differs from the entry before it. The oldest has none.
 	Changes []string `json:"changes,omitempty"`

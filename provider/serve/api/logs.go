@@ -4,12 +4,13 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"io"
 	"net"
 	"strconv"
-	"strings"
 	"time"
 
 	faaslogs "github.com/openfaas/faas-provider/logs"
+	"github.com/valyala/fasthttp"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/logs"
@@ -21,7 +22,28 @@ import (
 // the server's deadline for a whole reply, which would cut a follower short.
 const slowCallerTimeout = 30 * time.Second
 
+// LogLine is one line of /system/logs.
+type LogLine struct {
+	faaslogs.Message
+	// Error is set on the one line that stands for a refusal, through the gateway.
+	Error string `json:"error,omitempty"`
+}
+
 func (a *API) readLogs(ctx context.Context, r *request) error {
+	err := a.streamLogs(ctx, r)
+	if !a.throughGateway(r) || statusOf(err) != fasthttp.StatusNotFound {
+		return err
+	}
+	// The gateway would turn this into a 501 without its text, which reads as "logs are not supported".
+	notice := faaslogs.Message{Name: r.query("name"), Timestamp: time.Now(), Text: "faas-caravan: " + err.Error()}
+	return r.reply(fasthttp.StatusOK, LogLine{Message: notice, Error: err.Error()})
+}
+
+func (a *API) throughGateway(r *request) bool {
+	return !a.config.Standalone && len(r.Request.Header.Peek(fasthttp.HeaderXForwardedHost)) > 0
+}
+
+func (a *API) streamLogs(ctx context.Context, r *request) error {
 	query, err := logQuery(r)
 	if err != nil {
 		return err
@@ -35,8 +57,15 @@ func (a *API) readLogs(ctx context.Context, r *request) error {
 	// The connection's deadline is changed, so it is not used again.
 	r.SetConnectionClose()
 	r.Response.ImmediateHeaderFlush = true
+	paced := a.throughGateway(r)
 	r.SetBodyStreamWriter(func(w *bufio.Writer) {
-		stream.Send(&logSink{function: query.Function, conn: conn, allowed: allowed, out: w, encoder: newEncoder(w)})
+		var out flushWriter = w
+		if paced {
+			inPieces := newPieces(w)
+			defer inPieces.finish()
+			out = inPieces
+		}
+		stream.Send(&logSink{function: query.Function, conn: conn, allowed: allowed, out: out, encoder: newEncoder(out)})
 	})
 	return nil
 }
@@ -52,14 +81,21 @@ func logQuery(r *request) (query logs.Query, err error) {
 		}
 		query.Tail = max(query.Tail, 0)
 	}
-	if text := r.query("since"); text != "" {
-		// The + of a time zone arrives as a space unless it was escaped.
-		if query.Since, err = time.Parse(time.RFC3339, strings.ToUpper(strings.ReplaceAll(text, " ", "+"))); err != nil {
-			return query, orchestrators.Invalid("since: %.80q is not a time like 2026-01-31T09:00:00Z", text)
+	if text := r.query("revision"); text != "" {
+		if query.Revision, err = strconv.Atoi(text); err != nil || query.Revision < 1 {
+			return query, orchestrators.Invalid("revision: %.80q is not a number from the rollout history", text)
 		}
+	}
+	if query.Since, err = r.since(); err != nil {
+		return query, err
 	}
 	query.Follow, err = r.flag("follow")
 	return query, err
+}
+
+type flushWriter interface {
+	io.Writer
+	Flush() error
 }
 
 // logSink writes one JSON object a line.
@@ -68,7 +104,7 @@ type logSink struct {
 	conn     net.Conn
 	// allowed turns false once the caller's token no longer counts.
 	allowed  func() bool
-	out      *bufio.Writer
+	out      flushWriter
 	encoder  *json.Encoder
 	extended time.Time
 }
@@ -91,7 +127,7 @@ func (s *logSink) Flush() error {
 
 // Ping writes a space, which a JSON reader skips. Only a write shows that the caller has gone.
 func (s *logSink) Ping() error {
-	if err := s.out.WriteByte(' '); err != nil {
+	if _, err := io.WriteString(s.out, " "); err != nil {
 		return err
 	}
 	return s.Flush()

@@ -57,7 +57,7 @@ func (a *API) routeTable() map[string][]route {
 			{del, deploy, a.deleteFunction, answerTimeout, namespace},
 		},
 		"/system/function/": {
-			{get, view, a.readFunction, answerTimeout, []string{"namespace", "usage", "replicas", "history"}},
+			{get, view, a.readFunction, answerTimeout, []string{"namespace", "usage", "replicas", "history", "events", "since"}},
 		},
 		"/system/function/" + AsyncCalls: {
 			{get, view, a.readAsync, answerTimeout, []string{"function", "namespace", "state", "limit", "id", "content"}},
@@ -70,7 +70,7 @@ func (a *API) routeTable() map[string][]route {
 			{del, deploy, a.deleteSecret, answerTimeout, namespace},
 		},
 		"/system/logs": {
-			{get, view, a.readLogs, answerTimeout, []string{"name", "namespace", "instance", "tail", "since", "follow"}},
+			{get, view, a.readLogs, answerTimeout, []string{"name", "namespace", "instance", "revision", "tail", "since", "follow"}},
 		},
 		"/system/namespaces":                        {{get, anyLogin, a.listNamespaces, answerTimeout, nil}},
 		"/system/namespace":                         oneNamespace,

@@ -40,9 +40,10 @@ type FunctionStatus struct {
 
 	// Usage answers ?usage=1.
 	Usage *report.Usage `json:"usage,omitempty"`
-	// ReplicaDetails answers ?replicas=1, and History ?history=1.
+	// ReplicaDetails answers ?replicas=1, History ?history=1, and Events ?events=1.
 	ReplicaDetails []report.Replica `json:"replicaDetails,omitzero"`
 	History        []Revision       `json:"history,omitzero"`
+	Events         []report.Event   `json:"events,omitzero"`
 }
 
 func (r *request) newFunctionStatus(f report.Function) FunctionStatus {
@@ -78,7 +79,11 @@ func orEmpty(pairs map[string]string) map[string]string {
 	return pairs
 }
 
-func (a *API) listFunctions(_ context.Context, r *request) error {
+func (a *API) listFunctions(ctx context.Context, r *request) error {
+	withEvents, err := r.eventQuery()
+	if err != nil {
+		return err
+	}
 	namespace, visible, err := r.listedNamespace()
 	if err != nil || !visible {
 		return r.replyNone(err)
@@ -92,6 +97,8 @@ func (a *API) listFunctions(_ context.Context, r *request) error {
 	list := make([]FunctionStatus, len(functions))
 	for i, f := range functions {
 		list[i] = r.newFunctionStatus(f)
+		// One that was deleted just now has none.
+		list[i].Events, _ = a.events(ctx, f.ID, withEvents)
 		if labelsAsSent {
 			list[i].Labels = orEmpty(f.Spec.Sent.Labels)
 		}
@@ -118,6 +125,10 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 		}
 		return a.listFunctions(ctx, r)
 	}
+	withEvents, err := r.eventQuery()
+	if err != nil {
+		return err
+	}
 	id, err := r.functionID(r.name, "")
 	if err != nil {
 		return err
@@ -143,6 +154,9 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 			return err
 		}
 		status.History = newHistory(revisions, r.seesValues())
+	}
+	if status.Events, err = a.events(ctx, id, withEvents); err != nil {
+		return err
 	}
 	return r.reply(fasthttp.StatusOK, &status)
 }
