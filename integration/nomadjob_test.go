@@ -67,3 +67,12 @@ func TestShippedJobFollowsARenewedRegistryLogin(t *testing.T) {
 		return nil
 	})
 }
+
+func TestDoctorNamesTheClientsWithoutARelay(t *testing.T) {
+	onlyOnNomad(t)
+	want := "cannot call http://gateway:8080 from nomad-client-1, nomad-client-2"
+	if cluster.Standalone {
+		want = "every client that is ready has one"
+	}
+	wantCommand(t, "doctor --orchestrator nomad --relay", 0, want)
+}
