@@ -150,7 +150,8 @@ func shareOfNew(t *testing.T, fn *harness.Function) int {
 func TestCanaryStepsThroughTheGateway(t *testing.T) {
 	t.Parallel()
 	fn := cluster.Gateway.DeployReady(t, harness.Replicas(3), harness.Abrupt)
-	fn.Update(t, harness.Version("new"), harness.Rollout("steps", "0%:manual, 20% : Manual, 60%:1s"))
+	// A provider that gets no calls hears of the other's only twice a second, and may be the one to give the verdict.
+	fn.Update(t, harness.Version("new"), harness.Rollout("steps", "0%:manual, 20% : Manual, 60%:1s"), harness.Rollout("observe", "2s"))
 	waitStep(t, fn, 1)
 	trial := fn.Client.NewRequest(t, http.MethodGet, fn.Path("/"), nil)
 	trial.Header.Set("X-Caravan-Revision", "newest")

@@ -94,6 +94,9 @@ func TestConstraintsInEverySpelling(t *testing.T) {
 	t.Parallel()
 	accepted := [][]string{{"node.labels.zone != a", "kubernetes.io/os=linux"}, {"${meta.zone} = b"}}
 	nomadOnly, swarmOnly := []string{"datacenter == dc2", "node.pool == default"}, []string{"node.role == worker"}
+	if cluster.Standalone {
+		swarmOnly = []string{"node.role == manager", "node.labels.zone == b"}
+	}
 	refused := nomadOnly
 	if cluster.Orchestrator == harness.Nomad {
 		accepted, refused = append(accepted, nomadOnly), swarmOnly
