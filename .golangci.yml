@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, chaos, bench]
+  build-tags: [integration, chaos, bench, stock]
 
 linters:
   default: standard

@@ -135,8 +135,8 @@ func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
 			}
 			inside := []*harness.Load{first.StartLoad(t, calling(second)), second.StartLoad(t, calling(first))}
 			time.Sleep(time.Second)
-			start := lost.Kill(t)
 			struck := time.Now()
+			start := lost.Vanish(t)
 
 			wantAsync(t, second, &harness.Receiver{Function: first})
 			t.Logf("async calls from a function had run after %s", since(struck))

@@ -48,6 +48,13 @@ func (n *Node) Kill(t T) (start func()) {
 	return n.silence(t, "kill", "start")
 }
 
+// Vanish is Kill with the cable pulled first. A container that is only killed still closes its connections, which no lost machine does.
+func (n *Node) Vanish(t T) (start func()) {
+	t.Helper()
+	n.Exec(t, "ip", "link", "set", "eth0", "down")
+	return n.Kill(t)
+}
+
 // Restart shuts the node down in order, starts it, and waits for it.
 func (n *Node) Restart(t T) {
 	t.Helper()

@@ -39,6 +39,7 @@ func (d *Driver) Examine(ctx context.Context) []orchestrators.Finding {
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *api.NodeListStub) bool { return node.Status != api.NodeStatusReady })
 	findings = append(findings, examineDocker(nodes))
+	findings = append(findings, d.examineRelay(ctx, nodes)...)
 	if len(nodes) > 0 {
 		findings = append(findings, examineVersions(nodes))
 	}
