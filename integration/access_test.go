@@ -70,6 +70,8 @@ func TestATokenWorksInItsNamespacesAtEveryProviderUntilItIsRevoked(t *testing.T)
 		t.Errorf("the log:\n%s", log)
 	}
 
+	first.Do(t, http.MethodDelete, "/system/namespace/shop", "").Want(t, http.StatusConflict, "token shop-ci")
+
 	if revoked := harness.Run(t, first.Command(t, "token", "revoke", "Shop-CI")); revoked.Code != 0 {
 		t.Fatalf("token revoke: %+v", revoked)
 	}

@@ -131,6 +131,7 @@ func callbackHeader(call *storage.Call) string {
 
 func (j *job) submitCallback(s Submission, body []byte) (proxy.Outcome, error) {
 	outcome := proxy.Outcome{Sent: time.Now(), Status: http.StatusAccepted}
+	s.callbackUntrusted = j.call.Function.Namespace != s.Function.Namespace
 	err := asCallbackError(j.Submit(s, func(int) ([]byte, error) { return body, nil }))
 	if errors.Is(err, errPrivateCallback) || errors.Is(err, orchestrators.ErrInvalid) || errors.Is(err, orchestrators.ErrNotFound) {
 		return outcome, err

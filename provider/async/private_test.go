@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
+	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
 func private(f *function) { f.settings.Private, f.route.Private = true, true }
@@ -15,11 +16,13 @@ func TestAReplyCannotLeadACallbackToAPrivateFunction(t *testing.T) {
 	vault, second := r.deploy("vault", echo, private), r.deploy("second", echo)
 	first := r.deploy("first", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("X-Callback-Url", "http://gateway:8080/function/vault")
-	})
+	}, func(f *function) { f.id.Namespace = "other" })
 	p := r.start()
-	call := p.awaitState(p.submit(first.id.Name, "", "X-Callback-Url: http://gateway:8080/async-function/second"), report.CallFailed)
-	if !strings.Contains(call.Reason, "private function") || len(vault.seen())+len(second.seen()) > 0 {
-		t.Errorf("%d calls reached it, and the reason is %q", len(vault.seen()), call.Reason)
+	for _, tokenFor := range []string{"other", spec.DefaultNamespace} {
+		id := p.submit(first.id.String(), "", "X-Callback-Url: http://gateway:8080/async-function/second", "Token-For: "+tokenFor)
+		if call := p.awaitState(id, report.CallFailed); !strings.Contains(call.Reason, "private function") || len(vault.seen())+len(second.seen()) > 0 {
+			t.Errorf("%d calls reached it, and the reason is %q", len(vault.seen()), call.Reason)
+		}
 	}
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/calls/proxy"
 	"github.com/faas-caravan/faas-caravan/provider/model/report"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
 	"github.com/faas-caravan/faas-caravan/provider/serve/submit"
 	"github.com/faas-caravan/faas-caravan/queue/queuetest"
@@ -202,7 +203,12 @@ func (r *rig) start() *provider {
 func (r *rig) launch() *provider {
 	logger := hclog.New(&hclog.LoggerOptions{Output: r.Output()})
 	p := &provider{rig: r, pools: map[spec.ID]*proxy.Pool{}, proxy: proxy.New(proxy.Config{HoldLimit: 2})}
-	handler := &submit.Handler{Logger: logger}
+	handler := &submit.Handler{Logger: logger, Identify: func(c *fasthttp.RequestCtx) token.Caller {
+		if namespace := c.Request.Header.Peek("Token-For"); namespace != nil {
+			return token.Caller{Name: "holder", Role: token.Invoke, Namespaces: []string{string(namespace)}}
+		}
+		return token.Caller{}
+	}}
 	var err error
 	p.server, err = server.New(server.Config{Memory: r.memory}, func(c *fasthttp.RequestCtx) {
 		if submit.Wanted(c) {

@@ -49,6 +49,8 @@ type Submission struct {
 	Path string
 	// Header holds lines of the form "Name: value", each ended by CRLF.
 	Header string
+	// callbackUntrusted says that a function outside the namespace chose the callback's URL, so Caller does not vouch for it.
+	callbackUntrusted bool
 }
 
 // Submit returns once the call is on disk. read is called only if all else is in
@@ -126,6 +128,9 @@ func (q *Queue) admit(s Submission) (*storage.Call, error) {
 		if call.Chain = int(chain); err != nil || call.Chain > maxChain {
 			return nil, orchestrators.Invalid("%s: at most %d callbacks in a row may each queue a call", headerChain, maxChain)
 		}
+	}
+	if s.callbackUntrusted {
+		s.Caller = token.Caller{}
 	}
 	if call.CallbackURL != "" {
 		call.CallbackCaller, err = q.callbackCaller(ctx, call.CallbackURL, s.Caller)

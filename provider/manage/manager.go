@@ -61,15 +61,15 @@ type Config struct {
 type Manager struct {
 	config Config
 	// author is the name of whoever makes the writes: see As.
-	author    string
-	missSlots *semaphore.Weighted
+	author                    string
+	missSlots, tokenMissSlots *semaphore.Weighted
 	// references is a lock with a context: shared by a write that refers to a secret or namespace, exclusive to one that deletes it.
 	references *semaphore.Weighted
 }
 
 // New starts nothing.
 func New(config Config) *Manager {
-	return &Manager{config: config, missSlots: semaphore.NewWeighted(parallelMisses), references: semaphore.NewWeighted(exclusive)}
+	return &Manager{config: config, missSlots: semaphore.NewWeighted(parallelMisses), tokenMissSlots: semaphore.NewWeighted(1), references: semaphore.NewWeighted(exclusive)}
 }
 
 // As returns the same manager, for the writes of one caller.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
@@ -76,6 +77,12 @@ func (m *Manager) DeleteNamespace(ctx context.Context, name string) error {
 			}
 			for _, secret := range m.secretNames(name) {
 				contents = append(contents, "secret "+secret)
+			}
+			// Or its holder would have the next namespace of that name.
+			for _, grant := range m.Tokens() {
+				if slices.Contains(grant.Namespaces, name) && !grant.Expired(time.Now()) {
+					contents = append(contents, "token "+grant.Name)
+				}
 			}
 			if len(contents) > 0 {
 				return nil, orchestrators.Errorf(orchestrators.ErrConflict, "namespace %s is not empty: remove %s first", name, sample(contents))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
+	"github.com/faas-caravan/faas-caravan/provider/cluster/store"
 	"github.com/faas-caravan/faas-caravan/provider/model/record"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/model/token"
@@ -21,6 +22,9 @@ func tokenHandle(name string) string { return record.Handle(spec.ID{Name: name})
 func (m *Manager) CreateToken(ctx context.Context, grant token.Grant) (token.Secret, error) {
 	if len(m.config.Store.Tokens.All()) >= maxTokens {
 		return "", orchestrators.Invalid("there are %d tokens, which is the limit: revoke one first", maxTokens)
+	}
+	if err := m.checkProvidersKnowTokens(ctx); err != nil {
+		return "", err
 	}
 	for _, namespace := range grant.Namespaces {
 		if namespace == token.EveryNamespace {
@@ -38,6 +42,20 @@ func (m *Manager) CreateToken(ctx context.Context, grant token.Grant) (token.Sec
 		}
 		return &record.Token{Grant: grant, Hash: hash[:]}, nil
 	})
+}
+
+// checkProvidersKnowTokens keeps tokens from being made while a provider runs that would pass them on to functions.
+func (m *Manager) checkProvidersKnowTokens(ctx context.Context) error {
+	e, err := m.config.Store.Providers.Read(ctx, store.MembersName)
+	if e.Value == nil {
+		return cmp.Or(err, e.Err)
+	}
+	for _, member := range e.Value.Members {
+		if member.Reads.Token == 0 {
+			return orchestrators.Errorf(orchestrators.ErrUnavailable, "the provider at %s does not know tokens: try again once every provider is upgraded", member.Addr)
+		}
+	}
+	return nil
 }
 
 // RevokeToken removes a token.
@@ -72,6 +90,9 @@ func (m *Manager) Grant(secret token.Secret) *token.Grant {
 
 // RefreshToken reads a token again, if another provider may just have made it.
 func (m *Manager) RefreshToken(ctx context.Context, name string) error {
-	e, err := confirmMiss(ctx, m, m.config.Store.Tokens, tokenHandle(name))
+	// Anyone can cause these reads, so they must not take the slots of those for new functions.
+	apart := *m
+	apart.missSlots = m.tokenMissSlots
+	e, err := confirmMiss(ctx, &apart, m.config.Store.Tokens, tokenHandle(name))
 	return cmp.Or(err, e.Err)
 }

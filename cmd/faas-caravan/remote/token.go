@@ -81,7 +81,7 @@ func (c *TokenList) run(ctx context.Context, out *screen) error {
 	if err != nil {
 		return err
 	}
-	grants = slices.DeleteFunc(grants, func(g token.Grant) bool { return c.Namespace != "" && !g.Caller().May(g.Role, id.Namespace) })
+	grants = slices.DeleteFunc(grants, func(g token.Grant) bool { return c.Namespace != "" && !g.Caller().Covers(id.Namespace) })
 	if c.JSON {
 		return finishJSON(out, grants)
 	}

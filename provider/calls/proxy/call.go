@@ -14,6 +14,7 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
+	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
 const (
@@ -128,7 +129,8 @@ func (c *call) enter() (held bool, err error) {
 	if pool == nil {
 		return false, errUnknown
 	}
-	if held, err = pool.arrive(&c.ticket); err == nil || !errors.Is(err, errUnknown) && !errors.Is(err, c.notAdmitted) {
+	held, err = pool.arrive(&c.ticket)
+	if _, refused := errors.AsType[*token.Refusal](err); !refused && !errors.Is(err, errUnknown) {
 		c.pool = pool
 	}
 	return held, err

@@ -162,10 +162,10 @@ func (f *Function) CurrentRevisions() []*Revision {
 }
 
 // Private reports whether a live function's callers need a token. They do from a deploy that asks for it,
-// even one that fails, until a revision that does not has replaced the last that does.
+// even one that fails, until a revision that does not has replaced the last replica of one that does.
 func (f *Function) Private() bool {
 	return f.Newest().Spec.Private || slices.ContainsFunc(f.Workloads, func(w Workload) bool {
-		return (w.ID == f.Serving || w.ID == f.Target) && f.Revision(w.Revision).Spec.Private
+		return !w.Obsolete() && f.Revision(w.Revision).Spec.Private
 	})
 }
 

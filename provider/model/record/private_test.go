@@ -13,14 +13,16 @@ func TestAFunctionIsPrivateWhileAnyRevisionThatCountsIs(t *testing.T) {
 		what            string
 		private         int
 		serving, target orchestrators.WorkloadID
+		first           WorkloadPhase
 		want            bool
 	}{
-		{"accepted, or failed and rolled back", 3, "one", "one", true},
-		{"serving while a public one is tried", 1, "one", "two", true},
-		{"being tried, with a public one accepted", 2, "one", "two", true},
-		{"replaced", 1, "two", "two", false},
+		{"accepted, or failed and rolled back", 3, "one", "one", Active, true},
+		{"serving while a public one is tried", 1, "one", "two", Active, true},
+		{"being tried, with a public one accepted", 2, "one", "two", Active, true},
+		{"superseded, with replicas left", 1, "two", "two", Active, true},
+		{"replaced", 1, "two", "two", Retired, false},
 	} {
-		f := &Function{Serving: c.serving, Target: c.target, Workloads: []Workload{{ID: "one", Revision: 1}, {ID: "two", Revision: 2}}}
+		f := &Function{Serving: c.serving, Target: c.target, Workloads: []Workload{{ID: "one", Revision: 1, Phase: c.first}, {ID: "two", Revision: 2}}}
 		for number := 1; number <= 3; number++ {
 			sent := spec.Sent{}
 			if number == c.private {

@@ -38,7 +38,12 @@ var Administrator = Caller{Name: "admin", Role: Admin, Namespaces: []string{Ever
 
 // May reports whether the caller has the role in the namespace.
 func (c Caller) May(role Role, namespace string) bool {
-	return c.Role.includes(role) && (c.Everywhere() || slices.Contains(c.Namespaces, namespace))
+	return c.Role.includes(role) && c.Covers(namespace)
+}
+
+// Covers reports whether the namespace is one of the caller's.
+func (c Caller) Covers(namespace string) bool {
+	return c.Everywhere() || slices.Contains(c.Namespaces, namespace)
 }
 
 // Everywhere reports whether the caller has its role in every namespace.

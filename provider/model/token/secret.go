@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
+	"regexp"
 	"strings"
 )
 
@@ -26,18 +27,19 @@ func (s Secret) Name() string {
 // Hash is what is stored. The secret is too long to guess, so a slow hash would add nothing.
 func (s Secret) Hash() [sha256.Size]byte { return sha256.Sum256([]byte(s)) }
 
-// In finds a secret in an Authorization header: as a Bearer, or as the password of any user.
+// shape also matches a secret that has lost or gained a few characters, which is nearly as secret.
+var shape = regexp.MustCompile(prefix + `[a-z0-9-]{1,63}_[A-Z2-7]{20,40}`)
+
+// In finds a secret in an Authorization header, however it is sent: as a Bearer, a password or a user.
 func In(authorization []byte) (Secret, bool) {
-	_, candidate, isLogin := bytes.Cut(Login(authorization), []byte(":"))
-	if !isLogin {
-		// One that lacks its scheme must still not reach a function.
-		fields := bytes.TrimSpace(authorization)
-		candidate = fields[bytes.LastIndexAny(fields, " \t")+1:]
-	}
-	if candidate = bytes.TrimSpace(candidate); !bytes.HasPrefix(candidate, []byte(prefix)) {
+	if len(authorization) == 0 {
 		return "", false
 	}
-	return Secret(candidate), true
+	found := shape.Find(authorization)
+	if found == nil {
+		found = shape.Find(Login(authorization))
+	}
+	return Secret(found), found != nil
 }
 
 // Login returns USER:PASSWORD from a basic Authorization header, or nil.

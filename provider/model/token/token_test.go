@@ -48,7 +48,8 @@ func TestASecretIsFoundHoweverItIsSent(t *testing.T) {
 		name := rapid.StringMatching(`[a-z0-9]([a-z0-9-]{0,20}[a-z0-9])?`).Draw(t, "name")
 		secret, user := NewSecret(name), rapid.StringMatching(`[ -9]{0,8}`).Draw(t, "user")
 		login := base64.StdEncoding.EncodeToString([]byte(user + ":" + string(secret) + "\n"))
-		for _, header := range []string{"Bearer %s", "bearer  %s ", "Token %s", "%s", "BASIC " + login + "%.0s"} {
+		asUser := base64.StdEncoding.EncodeToString([]byte(secret + ":"))
+		for _, header := range []string{"Bearer %s", "bearer  %s ", "Token %s", "%s", `Bearer "%s"`, "Bearer:%s, Basic YTpi", "BASIC " + login + "%.0s", "Basic " + asUser + "%.0s"} {
 			if found, ok := In(fmt.Appendf(nil, header, secret)); !ok || found != secret || found.Name() != name {
 				t.Fatalf("%q gave %q", header, found)
 			}
@@ -57,7 +58,7 @@ func TestASecretIsFoundHoweverItIsSent(t *testing.T) {
 }
 
 func TestAFunctionsOwnCredentialIsNoToken(t *testing.T) {
-	for _, header := range []string{"", "Bearer", "Bearer eyJhbGci.caravan_x", "Basic YTpi", "Basic !"} {
+	for _, header := range []string{"", "Bearer", "Bearer caravan_x", "Basic Y2FyYXZhbl9hZG1pbjpjYXJhdmFuX3B3", "Basic YTpi", "Basic !"} {
 		if found, ok := In([]byte(header)); ok {
 			t.Errorf("%q gave %q", header, found)
 		}

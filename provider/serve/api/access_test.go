@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"encoding/hex"
 	"io"
 	"net/http"
 	"slices"
@@ -25,13 +26,19 @@ import (
 
 func withoutLogin(c *Config) { c.Guard = access.New(nil, nil, c.Logger) }
 
-// Grant knows the tokens caravan_ROLE_NAMESPACE, until they are revoked.
+// secretOf is the token of a holder that is written ROLE_NAMESPACE,NAMESPACE.
+func secretOf(holder string) string {
+	return string(token.NewSecret(hex.EncodeToString([]byte(holder))))
+}
+
+// Grant knows every secretOf, until a token is revoked.
 func (c *control) Grant(secret token.Secret) *token.Grant {
-	parts := strings.Split(string(secret), "_")
-	if len(parts) != 3 || c.revoked.Load() {
+	holder, _ := hex.DecodeString(secret.Name())
+	role, namespaces, ok := strings.Cut(string(holder), "_")
+	if !ok || c.revoked.Load() {
 		return nil
 	}
-	return &token.Grant{Name: parts[1] + "er", Role: token.Role(parts[1]), Namespaces: strings.Split(parts[2], ",")}
+	return &token.Grant{Name: role + "er", Role: token.Role(role), Namespaces: strings.Split(namespaces, ",")}
 }
 
 func (c *control) RefreshToken(context.Context, string) error { return nil }
@@ -71,9 +78,9 @@ func (c queue) Cancel(_ context.Context, name async.CallName) error {
 	return c.note("use call %s", name.ID)
 }
 
-func (s served) as(secret, line string) string {
+func (s served) as(holder, line string) string {
 	s.t.Helper()
-	return s.with("Bearer "+secret, line)
+	return s.with("Bearer "+secretOf(holder), line)
 }
 
 // with sends the request in one write: this bare server closes the connection as soon as it has refused one.
@@ -164,7 +171,7 @@ func TestEachRequestNeedsItsRoleInItsNamespace(t *testing.T) {
 	for request, needs := range shopRequests {
 		s := serveShop(t)
 		for _, holder := range allowed[anyLogin] {
-			got, calls := s.as("caravan_"+holder, request), s.taken()
+			got, calls := s.as(holder, request), s.taken()
 			switch {
 			case slices.Contains(allowed[needs], holder):
 				if !answers(got, "20") {
@@ -184,7 +191,7 @@ func TestNoRequestPassesWithoutALogin(t *testing.T) {
 	basic := func(login string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)) }
 	for line := range shopRequests {
 		s := serve(t)
-		for _, header := range []string{"", "Basic", "Bearer", "Bearer caravan_x", basic(user + ":"), basic("root:" + password), "Bearer " + password} {
+		for _, header := range []string{"", "Basic", "Bearer", "Bearer " + secretOf("nobody"), basic(user + ":"), basic("root:" + password), "Bearer " + password} {
 			if got := s.with(header, line); !answers(got, "401") || s.taken() != "" {
 				t.Errorf("%s with %q answered %s", line, header, got)
 			}
@@ -205,10 +212,10 @@ func TestListsShowOnlyWhatTheTokenMaySee(t *testing.T) {
 		"GET /system/functions": "200 []", "GET /system/secrets": "200 []", "GET /system/namespaces": "200 []",
 		"GET /system/function/_async": `"calls":[]}`,
 	} {
-		if got := s.as("caravan_deploy_other", request); !strings.HasSuffix(got, want) {
+		if got := s.as("deploy_other", request); !strings.HasSuffix(got, want) {
 			t.Errorf("%s answered %s", request, got)
 		}
-		if got := s.as("caravan_deploy_shop,openfaas-fn", request); !answers(got, "200") || strings.HasSuffix(got, want) {
+		if got := s.as("deploy_shop,openfaas-fn", request); !answers(got, "200") || strings.HasSuffix(got, want) {
 			t.Errorf("%s in its own namespaces answered %s", request, got)
 		}
 	}
@@ -217,10 +224,10 @@ func TestListsShowOnlyWhatTheTokenMaySee(t *testing.T) {
 func TestAViewerSeesNoVariablesValue(t *testing.T) {
 	s := serveShop(t)
 	for _, request := range []string{"GET /system/functions?namespace=shop", "GET /system/function/a.shop"} {
-		if got := s.as("caravan_view_shop", request); strings.Contains(got, "hunter2") || !strings.Contains(got, `"key":"(hidden)"`) {
+		if got := s.as("view_shop", request); strings.Contains(got, "hunter2") || !strings.Contains(got, `"key":"(hidden)"`) {
 			t.Errorf("%s answered %s", request, got)
 		}
-		if got := s.as("caravan_deploy_shop", request); !strings.Contains(got, `"key":"hunter2"`) {
+		if got := s.as("deploy_shop", request); !strings.Contains(got, `"key":"hunter2"`) {
 			t.Errorf("%s answered %s to a deployer", request, got)
 		}
 	}
@@ -244,7 +251,7 @@ func TestWritesAreLoggedWithTheirAuthorAndNoValue(t *testing.T) {
 		}
 	}
 	s.revoked.Store(false)
-	s.as("caravan_deploy_shop", `PUT /system/secrets {"name":"key","namespace":"shop","value":"hunter2"}`)
+	s.as("deploy_shop", `PUT /system/secrets {"name":"key","namespace":"shop","value":"hunter2"}`)
 	logging.Lock()
 	defer logging.Unlock()
 	if text := log.String(); strings.Count(text, "author=admin") != writes || strings.Contains(text, "hunter2") ||
@@ -256,7 +263,7 @@ func TestWritesAreLoggedWithTheirAuthorAndNoValue(t *testing.T) {
 func TestARevokedTokenEndsItsLogStream(t *testing.T) {
 	s := serve(t)
 	request := s.request("GET /system/logs?name=a.shop&follow=true")
-	request.SetBasicAuth("anyone", "caravan_view_shop")
+	request.SetBasicAuth("anyone", secretOf("view_shop"))
 	response, err := http.DefaultClient.Do(request)
 	must.OK(t, err)
 	defer response.Body.Close()

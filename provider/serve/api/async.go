@@ -71,7 +71,8 @@ func (a *API) readAsync(ctx context.Context, r *request) error {
 	if list.Queue.Problem != "" || filter.Limit == 0 {
 		namespaces = nil
 	}
-	for _, filter.Function.Namespace = range namespaces {
+	for _, namespace := range namespaces {
+		filter.Function.Namespace = namespace
 		calls, more, err := a.config.Queue.List(ctx, filter)
 		if err != nil {
 			return err

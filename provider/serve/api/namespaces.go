@@ -16,7 +16,7 @@ func (a *API) listNamespaces(_ context.Context, r *request) error {
 	if err != nil {
 		return err
 	}
-	others := func(name string) bool { return !r.caller.May(r.caller.Role, name) }
+	others := func(name string) bool { return !r.caller.Covers(name) }
 	return r.reply(fasthttp.StatusOK, slices.DeleteFunc(append([]string{}, names...), others))
 }
 

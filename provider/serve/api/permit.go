@@ -12,7 +12,7 @@ import (
 // hiddenValue stands for a variable's value that the caller may not see.
 const hiddenValue = "(hidden)"
 
-// permit passes on a parsed ID if the caller has the route's role in its namespace. Every handler gets its IDs through it.
+// permit passes on a parsed ID if the caller has the route's role in its namespace.
 func (r *request) permit(id spec.ID, err error) (spec.ID, error) {
 	if err != nil {
 		return id, err
