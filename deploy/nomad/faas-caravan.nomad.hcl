@@ -243,7 +243,10 @@ job "faas-caravan" {
 
       task "provider" {
         driver = "docker"
-        user   = local.public ? "0" : "" # Docker gives no other user a port below 1024 on the host
+
+        # Docker gives no other user a port below 1024 on the host. Only processes of one user
+        # can share a port, so beside the relay it is the same with and without domains.
+        user = local.public || local.standalone ? "0" : ""
 
         # A held call (60s), then write_timeout. The client's max_kill_timeout
         # (30s unless raised) caps it.

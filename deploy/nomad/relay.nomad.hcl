@@ -52,6 +52,7 @@ job "faas-caravan-relay" {
 
       task "relay" {
         driver         = "docker"
+        user           = "0" # the provider's, or the two could not share port 8080
         shutdown_delay = "1m"
         kill_timeout   = "6m30s" # as the provider's
 
