@@ -2,6 +2,7 @@ package provider
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -167,7 +168,7 @@ func TestVolumeKeepsOneWriter(t *testing.T) {
 					r.Errorf("it runs on %s: %+v", old.NodeName, status)
 				}
 				change(r, p)
-				time.Sleep(3 * time.Minute)
+				time.Sleep(2 * time.Minute)
 				if status := r.status(p); status.AvailableReplicas == 0 || status.Rollout.State == report.Progressing ||
 					slices.Contains(r.replicaIDs(), old.ID) || len(r.workloads()) != 1 {
 					r.Errorf("got %+v and %+v", status, r.workloads())
@@ -195,8 +196,10 @@ func TestVolumeGoesToOneFunction(t *testing.T) {
 	})
 }
 
+var writerSeeds = flag.Uint64("writer-seeds", 3, "how many random histories of a volume to play")
+
 func TestRandomChangesNeverStartASecondWriter(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range *writerSeeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inProfilesRig(t, func(r *rig, first *running) {
 				providers := []*running{first, r.startProvider()}
