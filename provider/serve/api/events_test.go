@@ -76,7 +76,7 @@ func TestLogsReachTheGatewayInPiecesThatGrow(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		must.Value(paced.Write(make([]byte, 7)))
-		if paced.finish(); !slices.Equal(got.bytes, []int{4000, 8000, 16000, 2000, 7}) {
+		if paced.finish(); !slices.Equal(got.bytes, []int{2000, 4000, 8000, 16000, 7}) {
 			t.Errorf("got %v", got.bytes)
 		}
 	})

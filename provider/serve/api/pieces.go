@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	firstPiece, largestPiece = 4000, 1 << 20
+	// The first piece fits the gateway's buffer with the headers, so none of it leaves before the last step of its copy.
+	firstPiece, largestPiece = 2000, 1 << 20
 	piecePause               = 50 * time.Millisecond
 )
 
