@@ -235,9 +235,9 @@ job "faas-caravan" {
         for_each = compact([var.certificate_volume])
         labels   = ["certificates"]
         content {
-          type      = "host"
-          source    = volume.value
-          read_only = true
+          # Only the mount is read-only: a dynamic host volume by default takes no read-only claim.
+          type   = "host"
+          source = volume.value
         }
       }
 
