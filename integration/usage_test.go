@@ -7,11 +7,13 @@ import (
 	"math"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/integration/harness"
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 )
 
 func within(percent, got, want float64) bool { return math.Abs(got-want) <= want*percent/100 }
@@ -103,4 +105,32 @@ func TestUsage(t *testing.T) {
 		fn := first.DeployReady(t, harness.Replicas(1), harness.Abrupt)
 		fn.Call(t, "/fetch?url="+agents.URL(t, cluster.Main)+"/v1/usage").Want(t, http.StatusUnauthorized)
 	})
+}
+
+func TestShippedFilesGiveUsage(t *testing.T) {
+	t.Parallel()
+	fn := cluster.Gateway.DeployReady(t, harness.Replicas(1), cluster.On(cluster.Second), harness.Env("allocate_mb", "20"), harness.Abrupt)
+	harness.Eventually(t, harness.Patience, "figures through the gateway", func() error {
+		if got := fn.Usage(t).Usage; got == nil || got.MemoryBytes < 20<<20 {
+			return fmt.Errorf("they are %+v", got)
+		}
+		return nil
+	})
+	finding := func(installation string) orchestrators.Finding {
+		findings := cluster.Driver(t, installation).Examine(t.Context())
+		return findings[slices.IndexFunc(findings, func(f orchestrators.Finding) bool { return f.Check == "usage" })]
+	}
+	harness.Eventually(t, harness.Patience, "doctor to be content", func() error {
+		if got := finding(harness.Shipped); got.Severity != orchestrators.SeverityOK {
+			return fmt.Errorf("it finds %+v", got)
+		}
+		return nil
+	})
+	if cluster.Orchestrator != harness.Swarm {
+		return
+	}
+	if got := finding(cluster.NewInstallation(t)); got.Severity != orchestrators.SeverityWarning || !strings.Contains(got.Detail, "no agent runs") {
+		t.Errorf("without agents, doctor finds %+v", got)
+	}
+	fn.Call(t, "/fetch?url=http://agent:9102/healthz").Want(t, http.StatusInternalServerError, "lookup agent")
 }

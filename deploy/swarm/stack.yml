@@ -26,7 +26,7 @@ services:
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
     secrets: [basic-auth-user, basic-auth-password]
-    networks: [openfaas, jetstream]
+    networks: [openfaas, jetstream, agents]
     stop_grace_period: 6m30s # a held call (60s), then write_timeout
     deploy:
       endpoint_mode: dnsrr
@@ -41,6 +41,29 @@ services:
         order: start-first
       restart_policy:
         delay: 1s
+
+  # Tells the providers what each node's replicas use, and which ran out of memory.
+  agent:
+    image: ${PROVIDER_IMAGE:-localhost/faas-caravan:local}
+    command: [agent]
+    read_only: true
+    cap_drop: [ALL]
+    environment:
+      agent_key: "{{.Service.ID}}" # Swarm fills it in, and providers read it from Swarm
+    volumes:
+      - /sys/fs/cgroup:/host/cgroup:ro
+    networks: [agents]
+    healthcheck:
+      disable: true # it would use more CPU than the agent
+    deploy:
+      mode: global
+      labels:
+        com.openfaas.caravan.agent: openfaas # the providers' installation
+      endpoint_mode: dnsrr
+      placement:
+        constraints: [node.platform.os == linux]
+      resources:
+        limits: {memory: 128M}
 
   # Async calls wait here. queue-replicas.yml makes it three.
   queue:
@@ -104,8 +127,9 @@ services:
 networks:
   # Made beforehand, because functions stay on it when the stack is removed.
   openfaas: {external: true}
-  # No function is on it.
+  # No function is on these.
   jetstream: {internal: true}
+  agents: {internal: true}
 
 secrets:
   basic-auth-user: {external: true}

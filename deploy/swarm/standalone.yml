@@ -31,6 +31,7 @@ services:
       # The network's name makes this gateway.openfaas too.
       openfaas: {aliases: [gateway]}
       jetstream: {}
+      agents: {}
     stop_grace_period: 6m30s # a held call (60s), then write_timeout
     deploy:
       mode: global
@@ -45,6 +46,29 @@ services:
         order: start-first
       restart_policy:
         delay: 1s
+
+  # Tells the providers what each node's replicas use, and which ran out of memory.
+  agent:
+    image: ${PROVIDER_IMAGE:-localhost/faas-caravan:local}
+    command: [agent]
+    read_only: true
+    cap_drop: [ALL]
+    environment:
+      agent_key: "{{.Service.ID}}" # Swarm fills it in, and providers read it from Swarm
+    volumes:
+      - /sys/fs/cgroup:/host/cgroup:ro
+    networks: [agents]
+    healthcheck:
+      disable: true # it would use more CPU than the agent
+    deploy:
+      mode: global
+      labels:
+        com.openfaas.caravan.agent: openfaas # the providers' installation
+      endpoint_mode: dnsrr
+      placement:
+        constraints: [node.platform.os == linux]
+      resources:
+        limits: {memory: 128M}
 
   # Async calls wait here. queue-replicas.yml makes it three.
   queue:
@@ -69,8 +93,9 @@ services:
 networks:
   # Made beforehand, because functions stay on it when the stack is removed.
   openfaas: {external: true}
-  # No function is on it.
+  # No function is on these.
   jetstream: {internal: true}
+  agents: {internal: true}
 
 secrets:
   basic-auth-user: {external: true}
