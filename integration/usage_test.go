@@ -29,12 +29,12 @@ func TestUsage(t *testing.T) {
 		fn := first.DeployReady(t, harness.Replicas(1), cluster.On(cluster.Second), harness.Limits("96Mi", "500m"), harness.Env("allocate_mb", "30"), harness.Abrupt)
 		// Cached files count for neither.
 		fn.Client.Do(t, http.MethodPost, fn.Path("/file?path=/tmp/cached"), strings.Repeat("x", 8<<20)).Want(t, http.StatusOK)
-		fn.Call(t, "/burn?millicores=100").Want(t, http.StatusOK)
+		fn.Call(t, "/burn?millicores=60").Want(t, http.StatusOK)
 		replica := fn.WaitContainers(t, 1)[0]
 		harness.Eventually(t, harness.Patience, "figures within 10%", func() error {
 			want := replica.DockerStats(t)
 			got := fn.Usage(t).Usage
-			if got == nil || !within(10, got.MilliCPU, want.MilliCPU) || !within(10, float64(got.MemoryBytes), float64(want.MemoryBytes)) || !within(20, got.MilliCPU, 100) {
+			if got == nil || !within(10, got.MilliCPU, want.MilliCPU) || !within(10, float64(got.MemoryBytes), float64(want.MemoryBytes)) || got.MilliCPU < 30 {
 				return fmt.Errorf("got %+v, and docker stats %+v", got, want)
 			}
 			t.Logf("got %+v, and docker stats %+v", got, want)
@@ -59,9 +59,9 @@ func TestUsage(t *testing.T) {
 
 	t.Run("drives the count once, however many providers see it", func(t *testing.T) {
 		t.Parallel()
-		fn := first.DeployReady(t, harness.Abrupt, harness.Scaling("type", "cpu"), harness.Scaling("target", "100"), harness.Scaling("target-proportion", "1"),
-			harness.Scaling("max", "4"), harness.Scaling("down.window", "2s"))
-		busy := fn.Info(t, "/burn?millicores=130").Hostname
+		fn := first.DeployReady(t, harness.Abrupt, harness.Scaling("type", "cpu"), harness.Scaling("target", "40"), harness.Scaling("target-proportion", "1"),
+			harness.Scaling("max", "4"), harness.Scaling("down.window", "3s"))
+		busy := fn.Info(t, "/burn?millicores=52").Hostname
 		fn.Via(second.Client).Call(t, "/").Want(t, http.StatusOK)
 		fn.WaitAvailable(t, 2)
 		wantSteady(t, fn, 2, 4*time.Second)

@@ -52,9 +52,9 @@ func TestStandaloneOnAStockKernel(t *testing.T) {
 	fn := connect().DeployReady(t, harness.Image(os.Getenv("INSECURE_REGISTRIES")+"/function:plain"),
 		harness.Limits("96Mi", "500m"), harness.Replicas(1), harness.Label("com.openfaas.scale.max", "1"), harness.Abrupt)
 
-	t.Run("only providers and the queue, behind the mesh", func(t *testing.T) {
+	t.Run("only providers, agents and the queue, behind the mesh", func(t *testing.T) {
 		services := docker(t, "stack", "services", "--format", "{{.Name}} {{.Ports}}", "openfaas")
-		if want := regexp.MustCompile(`^openfaas_provider \*:8080->\d+/tcp\nopenfaas_queue$`); !want.MatchString(services) {
+		if want := regexp.MustCompile(`^openfaas_agent ?\nopenfaas_provider \*:8080->\d+/tcp\nopenfaas_queue$`); !want.MatchString(services) {
 			t.Errorf("the services are %q", services)
 		}
 	})

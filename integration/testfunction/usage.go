@@ -25,9 +25,9 @@ func burn(c *call) error {
 	return info(c)
 }
 
-// keepBurning goes by the process's CPU time, so a busy machine does not lower the rate.
+// keepBurning goes by the process's CPU time, so it keeps the rate on a busy machine, and makes up for little if it cannot.
 func keepBurning() {
-	const mostOwed = 5 * burnPeriod
+	const mostOwed = burnPeriod / 2
 	goal, last := cpuTime(), time.Now()
 	for range time.Tick(burnPeriod) {
 		now, used := time.Now(), cpuTime()
