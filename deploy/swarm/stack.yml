@@ -129,7 +129,11 @@ networks:
   openfaas: {external: true}
   # No function is on these.
   jetstream: {internal: true}
-  agents: {internal: true}
+  agents:
+    internal: true
+    ipam:
+      config:
+        - subnet: ${AGENT_SUBNET:-10.63.0.0/20} # Swarm would pick 10.0.2.0/24, which hosts often use
 
 secrets:
   basic-auth-user: {external: true}
