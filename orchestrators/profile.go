@@ -90,6 +90,8 @@ func (s Service) Addr() string { return net.JoinHostPort(s.Host, strconv.Itoa(s.
 type FoundVolume struct {
 	// Node is where a replica must run to get the volume's data. Empty is anywhere that the platform allows.
 	Node string
+	// NodeID is set where another machine of that name would be given a new, empty volume.
+	NodeID string
 	// Doubt says why the data may not be what the operator expects, and Fix what to do about it.
 	Doubt, Fix string
 }

@@ -119,6 +119,54 @@ func TestFailedMoveToAServiceIsTriedAgain(t *testing.T) {
 	})
 }
 
+func TestServingReplicasFollowAServiceThatMovesDuringATrial(t *testing.T) {
+	inProfilesRig(t, func(r *rig, p *running) {
+		r.must(p.Deploy(r.Context(), fn, r.function("one", "profile=db", "scale.min=3")))
+		r.awaitRollout(p, report.Complete)
+		r.must(p.Update(r.Context(), fn, r.function("two", "profile=db", "scale.min=3", "rollout.observe=1h")))
+		r.await("it is on trial", time.Minute, func() bool { return r.status(p).UpdatedReplicas > 0 })
+		r.moveRedis(2)
+		r.await("it has the new port", 10*time.Second, func() bool { return r.redisPort() == "2" })
+		if rollout := r.status(p).Rollout; rollout.ServingRevision != 1 || !strings.Contains(rollout.Reason, "deploy again") {
+			r.Errorf("got %+v", rollout)
+		}
+	})
+}
+
+func TestADeployCannotLeaveTheOperatorsNodes(t *testing.T) {
+	inProfilesRig(t, func(r *rig, p *running) {
+		r.must(p.Deploy(r.Context(), fn, r.function("one", "profile=files")))
+		r.awaitRollout(p, report.Complete)
+		r.writeProfiles(strings.ReplaceAll(testProfiles, "node: b", "node: a") + `
+  east:  {namespaces: '*', constraints: [datacenter==east]}
+  west:  {namespaces: '*', constraints: [datacenter==west]}
+  stuck: {namespaces: '*', constraints: [node.hostname==a], volumes: [{source: other, target: /data, node: b}]}
+`)
+		r.wantRefusal(p.Update(r.Context(), fn, r.function("one", "profile=files")), "the volume files is on b")
+		r.wantRefusal(p.Update(r.Context(), fn, r.function("one", "profile=east,west")), "different datacenters")
+		r.wantRefusal(p.Update(r.Context(), fn, r.function("one", "profile=stuck")), "rules out b")
+		_, s, err := spec.Parse(types.FunctionDeployment{
+			Service: "fn", Image: "one", Constraints: []string{"datacenter=west"}, Annotations: &map[string]string{spec.ProfileKey: "east"},
+		})
+		r.must(err)
+		r.wantRefusal(p.Update(r.Context(), fn, s), "chooses the datacenter")
+	})
+}
+
+func TestAWriterIsUndoneJustAfterAnotherProvidersWrite(t *testing.T) {
+	inProfilesRig(t, func(r *rig, p *running) {
+		other := r.startProvider()
+		r.must(p.Deploy(r.Context(), fn, r.function("one", "profile=files")))
+		r.awaitRollout(p, report.Complete)
+		r.must(p.Update(r.Context(), fn, r.function("two", "profile=files")))
+		r.awaitRollout(p, report.Complete)
+		p.driver.SetFaults(memory.Faults{Lag: 100 * time.Millisecond})
+		r.must(other.Scale(r.Context(), fn, 0))
+		_, err := p.Undo(r.Context(), fn, 0)
+		r.must(err)
+	})
+}
+
 // The rig fails any test in which a second writer starts. The image takes 30 s to stop.
 func TestVolumeKeepsOneWriter(t *testing.T) {
 	writer := func(r *rig, image string, more ...string) *spec.Spec {

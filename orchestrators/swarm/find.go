@@ -1,7 +1,6 @@
 package swarm
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -60,10 +59,10 @@ func (d *Driver) FindVolume(ctx context.Context, volume orchestrators.Volume) (o
 		return found, err
 	}
 	if volume.Node == "" {
-		if len(nodes) > 1 && cmp.Or(volume.Driver, "local") == "local" && len(volume.Options) == 0 {
-			found.Doubt, found.Fix = "each node has a volume of its own by that name", "name its node, or give the driver or options of storage that all nodes reach"
+		if len(nodes) == 1 || volume.Driver != "" || len(volume.Options) > 0 {
+			return found, nil
 		}
-		return found, nil
+		return found, d.checkMadeShared(ctx, volume.Source)
 	}
 
 	named := slices.DeleteFunc(slices.Collect(maps.Values(nodes)), func(n swarm.Node) bool { return !strings.EqualFold(n.Description.Hostname, volume.Node) })
@@ -73,6 +72,7 @@ func (d *Driver) FindVolume(ctx context.Context, volume orchestrators.Volume) (o
 	if len(named) > 1 {
 		return found, orchestrators.Invalid("volume %s: %d nodes are called %s: rename one, or run `docker node rm` on those that are gone", volume.Source, len(named), volume.Node)
 	}
+	found.NodeID = named[0].ID
 	info, err := d.engine.Info(ctx)
 	if err != nil {
 		return found, classify(err)
@@ -87,6 +87,16 @@ func (d *Driver) FindVolume(ctx context.Context, volume orchestrators.Volume) (o
 		return found, nil
 	}
 	return found, classify(err)
+}
+
+// checkMadeShared takes this node's volume as the sign that the operator has made one on shared storage on every node.
+func (d *Driver) checkMadeShared(ctx context.Context, name string) error {
+	made, err := d.engine.VolumeInspect(ctx, name)
+	if err = classify(err); isNotFound(err) || err == nil && made.Driver == "local" && len(made.Options) == 0 {
+		return orchestrators.Invalid("volume %s: each node would have its own, with different files: "+
+			"name its node, or give the driver or options of storage that all nodes reach", name)
+	}
+	return err
 }
 
 // FindService implements orchestrators.Finder.

@@ -56,12 +56,14 @@ func grant(process *swarm.ContainerSpec, grants orchestrators.Grants) {
 
 func volumeMount(volume orchestrators.Volume) mount.Mount {
 	m := mount.Mount{Type: mount.TypeVolume, Source: escapeTemplate(volume.Source), Target: escapeTemplate(volume.Target), ReadOnly: volume.ReadOnly}
+	// The engine fills an empty volume from the image, even for a read-only mount.
+	m.VolumeOptions = &mount.VolumeOptions{NoCopy: volume.ReadOnly}
 	if volume.Driver != "" || len(volume.Options) > 0 {
 		driver := &mount.Driver{Name: volume.Driver, Options: map[string]string{}}
 		for key, value := range volume.Options {
 			driver.Options[key] = escapeTemplate(value)
 		}
-		m.VolumeOptions = &mount.VolumeOptions{DriverConfig: driver}
+		m.VolumeOptions.DriverConfig = driver
 	}
 	return m
 }

@@ -20,6 +20,9 @@ const rolloutReserve = 4 << 10
 // edit returns a function's next record, or the current one to store nothing. It may be called more than once.
 type edit func(current *record.Function) (*record.Function, error)
 
+// addition is an edit that adds a revision.
+type addition func(current *record.Function, revision record.Revision) (*record.Function, error)
+
 // Deploy stores a new function.
 func (m *Manager) Deploy(ctx context.Context, id spec.ID, s *spec.Spec) error {
 	return m.deploy(ctx, id, s, func(current *record.Function, revision record.Revision) (*record.Function, error) {
@@ -60,17 +63,30 @@ func (m *Manager) Update(ctx context.Context, id spec.ID, s *spec.Spec) error {
 
 // Undo stores an earlier revision as the newest, and returns its number. Zero asks for the last good one before the newest.
 func (m *Manager) Undo(ctx context.Context, id spec.ID, to int) (restored int, err error) {
-	err = m.addReferences(ctx, func(ctx context.Context) error {
-		return m.changeToEarlier(ctx, id, to, func(current *record.Function, earlier *record.Revision) (*record.Function, error) {
-			restored = earlier.Number
-			revision := record.Revision{Spec: earlier.Spec, Image: earlier.Image, UndoOf: earlier.Number}
-			if err := cmp.Or(m.lostLogin(current, &revision), m.validate(ctx, id, &revision)); err != nil {
-				return nil, err
-			}
-			return m.accept(current.Clone(), revision)
-		})
+	var earlier *record.Revision
+	err = m.changeLive(ctx, id, func(current *record.Function) (_ *record.Function, err error) {
+		earlier, err = current.UndoTarget(to)
+		return current, err
 	})
-	return restored, err
+	if err != nil {
+		return 0, err
+	}
+	revision := record.Revision{Spec: earlier.Spec, Image: earlier.Image, UndoOf: earlier.Number}
+	return earlier.Number, m.addRevision(ctx, id, revision, func(current *record.Function, revision record.Revision) (*record.Function, error) {
+		if !current.Live() {
+			return nil, noFunction(id)
+		}
+		switch target, err := current.UndoTarget(to); {
+		case err != nil:
+			return nil, err
+		case target.Number != earlier.Number || !target.CreatedAt.Equal(earlier.CreatedAt):
+			return nil, orchestrators.Errorf(orchestrators.ErrConflict, "%s was changed just now: look at its history, and undo again", id)
+		}
+		if err := m.lostLogin(current, &revision); err != nil {
+			return nil, err
+		}
+		return m.accept(current.Clone(), revision)
+	})
 }
 
 // Scale stores a function's count.
@@ -102,17 +118,21 @@ func (m *Manager) Delete(ctx context.Context, id spec.ID) error {
 	return m.changeLive(ctx, id, func(current *record.Function) (*record.Function, error) { return current.Tombstone(), nil })
 }
 
-func (m *Manager) deploy(ctx context.Context, id spec.ID, s *spec.Spec, add func(*record.Function, record.Revision) (*record.Function, error)) error {
+func (m *Manager) deploy(ctx context.Context, id spec.ID, s *spec.Spec, add addition) error {
 	image, err := m.config.Images.Resolve(ctx, s.Image)
 	if err != nil {
 		return err
 	}
-	revision := record.Revision{Spec: s, Image: image}
+	return m.addRevision(ctx, id, record.Revision{Spec: s, Image: image}, add)
+}
+
+// addRevision validates outside the edit, since that may read the record which the edit has locked.
+func (m *Manager) addRevision(ctx context.Context, id spec.ID, revision record.Revision, add addition) error {
 	return m.addReferences(ctx, func(ctx context.Context) error {
 		if err := m.validate(ctx, id, &revision); err != nil {
 			return err
 		}
-		return m.config.Domains.Claim(ctx, id, s, func() error {
+		return m.config.Domains.Claim(ctx, id, revision.Spec, func() error {
 			return m.change(ctx, id, func(current *record.Function) (*record.Function, error) { return add(current, revision) })
 		})
 	})

@@ -23,15 +23,25 @@ func (m *Manager) applyProfiles(ctx context.Context, id spec.ID, revision *recor
 	if revision.Found, err = profiles.Find(ctx, m.config.Driver, revision.Spec.Profile); err != nil {
 		return err
 	}
-	for _, c := range revision.Spec.Constraints {
-		if node := revision.Found.Node; node != "" && rulesOut(c, node) {
-			return orchestrators.Invalid("constraints: %q rules out %s, which has the volume of %s: remove it", c.Text, node, revision.Spec.Profile)
-		}
+	if err := profiles.CheckNodeAllowed(revision.Spec.Constraints, revision.Found); err != nil {
+		return err
 	}
-	return inputs.CheckVolumesUnclaimed(ctx, m.config.Store, id, revision.Writes())
+	// This also brings the function's own record up to date.
+	if err := inputs.CheckVolumesUnclaimed(ctx, m.config.Store, id, revision.Writes()); err != nil {
+		return err
+	}
+	return checkDataStays(m.config.Store.Functions.Cached(record.Handle(id)).Value, revision)
 }
 
-func rulesOut(c orchestrators.Constraint, node string) bool {
-	named := strings.EqualFold(c.Value, node)
-	return c.Field == orchestrators.NodeName && (c.Operator == orchestrators.Equal && !named || c.Operator == orchestrators.NotEqual && named)
+// checkDataStays refuses to take a function from its files to another node's volume of the same name.
+func checkDataStays(current *record.Function, next *record.Revision) error {
+	if !current.Live() || current.ServingRevision() == 0 {
+		return nil
+	}
+	serving := current.InForce()
+	from, to := serving.Found.Node, next.Found.Node
+	if volume := next.Writes().Clash(serving.Writes()); volume != "" && from != "" && !strings.EqualFold(from, to) {
+		return orchestrators.Invalid("the volume %s is on %s, and this revision would not run there: to move it, remove the function, copy the files, and deploy it again", volume, from)
+	}
+	return nil
 }

@@ -18,6 +18,10 @@ func CheckVolumesUnclaimed(ctx context.Context, records *store.Store, id spec.ID
 		return err
 	}
 	for _, e := range records.Functions.All() {
+		// Its function may be the writer.
+		if e.Err != nil {
+			return e.Err
+		}
 		if !e.Value.Live() || e.Value.ID == id {
 			continue
 		}

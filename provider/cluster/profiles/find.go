@@ -48,11 +48,23 @@ func find(ctx context.Context, driver orchestrators.Driver, profile *spec.Profil
 		if found.Node = cmp.Or(found.Node, at.Node); at.Node != "" && !strings.EqualFold(at.Node, found.Node) {
 			return found, nil, orchestrators.Invalid("the volume %s is on %s and another is on %s: a replica runs on one node", volume.Source, at.Node, found.Node)
 		}
+		found.NodeID = cmp.Or(found.NodeID, at.NodeID)
 		if at.Doubt != "" {
 			doubts = append(doubts, orchestrators.Warning(profile.String(), "volume "+volume.Source+": "+at.Doubt, at.Fix))
 		}
 	}
-	return found, doubts, nil
+	return found, doubts, CheckNodeAllowed(profile.Constraints, found)
+}
+
+// CheckNodeAllowed refuses a constraint that rules out the volumes' node by its name.
+func CheckNodeAllowed(constraints []orchestrators.Constraint, found record.Found) error {
+	for _, c := range constraints {
+		named := strings.EqualFold(c.Value, found.Node)
+		if found.Node != "" && c.Field == orchestrators.NodeName && (c.Operator == orchestrators.Equal && !named || c.Operator == orchestrators.NotEqual && named) {
+			return orchestrators.Invalid("constraints: %q rules out %s, which has the volume: remove it", c.Text, found.Node)
+		}
+	}
+	return nil
 }
 
 // Examine reports whether a function could be deployed with each profile.

@@ -25,6 +25,18 @@ func (s *step) abortIfAsked() {
 	}
 }
 
+// abortIfServiceMoved ends a trial that would keep the serving replicas on a service's old address for as long as it lasts.
+func (s *step) abortIfServiceMoved() {
+	serving := s.serving()
+	if !s.f.OnTrial() || serving == nil || serving.Revision == s.target().Revision {
+		return
+	}
+	moved := func(w *record.Workload) bool { return !slices.Equal(s.Inputs[w.Revision].Services, w.Inputs.Services) }
+	if moved(serving) && moved(s.target()) {
+		s.fail(s.target(), s.f.TargetRevision(), "a service moved during its trial, so the serving revision followed it first: deploy again")
+	}
+}
+
 // completeOrFail ends a rollout that has succeeded or failed.
 func (s *step) completeOrFail() {
 	if !s.rolling() {

@@ -100,6 +100,7 @@ func Step(current *record.Function, world World) Plan {
 	s.catchUp()
 	if s.f.Live() {
 		s.abortIfAsked()
+		s.abortIfServiceMoved()
 		s.chooseTarget()
 		s.completeOrFail()
 		s.moveCounts()

@@ -68,7 +68,8 @@ type Revision struct {
 // Found is what the cluster said of a revision's profiles.
 type Found struct {
 	// Node has the volumes, so replicas run only there.
-	Node string `json:"node,omitempty"`
+	Node   string `json:"node,omitempty"`
+	NodeID string `json:"nodeId,omitempty"`
 	// Services serve until a later address is known.
 	Services []orchestrators.Service `json:"services,omitempty"`
 }
@@ -81,6 +82,9 @@ func (r *Revision) Constraints() []orchestrators.Constraint {
 	all := slices.Concat(r.Spec.Constraints, r.Spec.Profile.Constraints)
 	if node := r.Found.Node; node != "" {
 		all = append(all, orchestrators.Constraint{Field: orchestrators.NodeName, Operator: orchestrators.Equal, Value: node, Text: "node.hostname == " + node})
+	}
+	if id := r.Found.NodeID; id != "" {
+		all = append(all, orchestrators.Constraint{Field: orchestrators.NodeID, Operator: orchestrators.Equal, Value: id, Text: "node.id == " + id})
 	}
 	return all
 }
@@ -95,7 +99,7 @@ func (r *Revision) StartGrace() time.Duration {
 
 // SameCode reports whether r is known to run just what earlier does.
 func (r *Revision) SameCode(earlier *Revision) bool {
-	if !r.Spec.Profile.Equal(earlier.Spec.Profile) || r.Found.Node != earlier.Found.Node {
+	if !r.Spec.Profile.Equal(earlier.Spec.Profile) || r.Found.Node != earlier.Found.Node || r.Found.NodeID != earlier.Found.NodeID {
 		return false
 	}
 	// A registry that now describes the image may show that it needs other ports or nodes.

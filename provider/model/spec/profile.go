@@ -122,6 +122,9 @@ func (o Offers) describe(namespace string) string {
 // add takes in what other gives, unless that contradicts what p does.
 func (p *Profile) add(other Profile) error {
 	g, more := &p.Grants, other.Grants
+	if ours, theirs := datacenters(p.Constraints), datacenters(other.Constraints); len(ours) > 0 && len(theirs) > 0 && !slices.Equal(ours, theirs) {
+		return orchestrators.Invalid("they name different datacenters")
+	}
 	p.Constraints = union(p.Constraints, other.Constraints)
 	g.Networks, g.Spread = union(g.Networks, more.Networks), union(g.Spread, more.Spread)
 	g.DNS = orchestrators.DNS{
@@ -137,6 +140,17 @@ func (p *Profile) add(other Profile) error {
 		return orchestrators.Invalid("shmSize and a volume are both for %s", orchestrators.ShmDir)
 	}
 	return err
+}
+
+// datacenters returns those that the constraints name. Unlike other constraints, one more of these allows more nodes.
+func datacenters(constraints []orchestrators.Constraint) (names []string) {
+	for _, c := range constraints {
+		if c.Field == orchestrators.NodeDatacenter && c.Operator == orchestrators.Equal {
+			names = append(names, c.Value)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func union[T comparable](list, more []T) []T {
@@ -174,6 +188,9 @@ func (s *Spec) WithProfile(p *Profile) (*Spec, error) {
 	with.Profile = p
 	if err := newSettings(s.Sent).readAll(&with); err != nil {
 		return nil, err
+	}
+	if offered, asked := datacenters(p.Constraints), datacenters(s.Constraints); len(offered) > 0 && len(asked) > 0 && !slices.Equal(offered, asked) {
+		return nil, orchestrators.Invalid("constraints: %s chooses the datacenter: remove yours", p)
 	}
 	for _, service := range p.Services {
 		for _, name := range slices.Sorted(maps.Keys(ServiceVariables(orchestrators.Service{Name: service}))) {
