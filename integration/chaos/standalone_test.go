@@ -17,16 +17,28 @@ func throughGateway(callee *harness.Function) string {
 	return harness.Fetching("http://gateway:8080" + callee.Path("/"))
 }
 
+func tryCall(t *testing.T, fn *harness.Function, route string, status int) error {
+	reply, err := fn.Client.Fetch(t, fn.Client.URL+fn.Path(route))
+	if err == nil && reply.Status != status {
+		return errors.New(reply.String())
+	}
+	return err
+}
+
+// impatient reaches one node. A function's call on a connection to a lost node hangs until its own caller leaves.
+func impatient(node *harness.Node) *harness.Client {
+	client := cluster.At(node)
+	client.HTTP.Timeout = 6 * time.Second
+	return client
+}
+
 // wantAsync has the caller submit a call under each name of the gateway, and waits until both have run.
 func wantAsync(t *testing.T, caller *harness.Function, receiver *harness.Receiver) {
 	t.Helper()
 	before := len(receiver.Received(t))
 	for _, host := range []string{"gateway", "gateway.openfaas"} {
 		harness.Eventually(t, harness.Patience, "an async call at "+host, func() error {
-			if reply := caller.SubmitFrom(t, "http://"+host+":8080"+receiver.Path("/callback")); reply.Status != http.StatusAccepted {
-				return errors.New(reply.String())
-			}
-			return nil
+			return tryCall(t, caller, harness.Submitting("http://"+host+":8080"+receiver.Path("/callback")), http.StatusAccepted)
 		})
 	}
 	receiver.Wait(t, before+2)
@@ -104,10 +116,10 @@ func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
 	cluster.Install(t, cluster.UseTLS(t), "QUEUE_REPLICAS=3", "PROMETHEUS=no")
 	nodes, providers := []*harness.Node{cluster.Main, cluster.Second, spare}, []*harness.Node{cluster.Main, cluster.Second}
 
-	// Each node has a function that both calls and is called. A call of its own that hangs ends after write_timeout.
+	// Each node has a function that both calls and is called.
 	functions := map[*harness.Node]*harness.Function{}
 	for _, node := range nodes {
-		functions[node] = cluster.Gateway.Deploy(t, cluster.On(node), harness.Replicas(1), harness.Env("write_timeout", "5s"), harness.Abrupt)
+		functions[node] = cluster.Gateway.Deploy(t, cluster.On(node), harness.Replicas(1), harness.Abrupt)
 	}
 
 	t.Run("functions get calls and never the API", func(t *testing.T) {
@@ -123,7 +135,7 @@ func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
 		t.Run(lost.Name, func(t *testing.T) {
 			isLost := func(node *harness.Node) bool { return node == lost }
 			left, serving := slices.DeleteFunc(slices.Clone(nodes), isLost), slices.DeleteFunc(slices.Clone(providers), isLost)
-			door := cluster.At(serving[0])
+			door := impatient(serving[0])
 			first, second := functions[left[0]].Via(door), functions[left[1]].Via(door)
 			var outside []*harness.Load
 			for _, node := range serving {
@@ -141,7 +153,7 @@ func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
 			wantAsync(t, second, &harness.Receiver{Function: first})
 			t.Logf("async calls from a function had run after %s", since(struck))
 			harness.Eventually(t, harness.Patience, "a write", func() error {
-				if reply := door.Secret(t, http.MethodPost, harness.UniqueName(t), "value"); reply.Status != http.StatusAccepted {
+				if reply := cluster.At(serving[0]).Secret(t, http.MethodPost, harness.UniqueName(t), "value"); reply.Status != http.StatusAccepted {
 					return errors.New(reply.String())
 				}
 				return nil
@@ -163,13 +175,8 @@ func TestStandaloneOutlivesAnyOneNode(t *testing.T) {
 
 			start()
 			for _, node := range providers {
-				back := functions[lost].Via(cluster.At(node))
 				harness.Eventually(t, harness.Patience, "a call through "+node.Name+" from "+lost.Name, func() error {
-					reply, err := back.Client.Fetch(t, back.Client.URL+back.Path(throughGateway(first)))
-					if err == nil && reply.Status != http.StatusOK {
-						return errors.New(reply.String())
-					}
-					return err
+					return tryCall(t, functions[lost].Via(impatient(node)), throughGateway(first), http.StatusOK)
 				})
 			}
 			waitForThreeReplicas(t)

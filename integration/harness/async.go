@@ -72,8 +72,11 @@ func (r *Receiver) Wait(t T, count int) []reply.Callback {
 // Fetching is the route at which the test function calls a URL itself, and answers with what it gets.
 func Fetching(address string) string { return "/fetch?url=" + url.QueryEscape(address) }
 
+// Submitting is Fetching for an async call.
+func Submitting(address string) string { return Fetching(address) + "&async=true" }
+
 // SubmitFrom has the function itself make an async call to a URL.
 func (f *Function) SubmitFrom(t T, address string) Reply {
 	t.Helper()
-	return f.Call(t, Fetching(address)+"&async=true")
+	return f.Call(t, Submitting(address))
 }
