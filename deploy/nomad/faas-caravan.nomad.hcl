@@ -142,7 +142,8 @@ locals {
     basic-auth-user     = "user"
     basic-auth-password = "password"
   }
-  tls_files = var.tls != "" && length(var.standalone) > 0 ? { tls = var.tls } : {}
+  # A variable's validation cannot look at another, so a file that is not there gives the error.
+  tls_files = var.tls == "" ? {} : { tls = length(var.standalone) > 0 ? var.tls : file("tls needs the variable standalone") }
   tls_file  = length(local.tls_files) > 0 ? "${NOMAD_SECRETS_DIR}/tls" : ""
 
   standalone = length(var.standalone) > 0

@@ -5,6 +5,11 @@ host_volume "*" {
   policy = "write"
 }
 
+# The builder's. Before Nomad 1.10, a host volume belongs to no namespace.
+host_volume "faas-caravan-engine" {
+  policy = "deny"
+}
+
 namespace "openfaas" {
   # Before Nomad 1.10, remove host-volume-read.
   capabilities = ["host-volume-read", "csi-read-volume", "csi-mount-volume"]

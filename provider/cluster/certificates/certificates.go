@@ -14,6 +14,9 @@ import (
 // ChallengeProtocol is what an authority asks for in the handshake of a TLS-ALPN challenge.
 const ChallengeProtocol = "acme-tls/1"
 
+// handover leaves the operator most of the time to renew, and the authority enough to take over.
+const handover = 3 * 24 * time.Hour
+
 var errNoCertificate = errors.New("no certificate is for that name")
 
 // Certificates joins the two sources, either of which may be nil.
@@ -44,8 +47,11 @@ func (c Certificates) Status(host string) *report.Certificate {
 	return status
 }
 
-// NeedsIssuing reports whether the operator has no valid certificate for the host.
-func (c Certificates) NeedsIssuing(host string) bool { return !valid(c.Own.find(host)) }
+// NeedsIssuing reports whether the operator has no valid certificate for the host, or one that is about to expire.
+func (c Certificates) NeedsIssuing(host string) bool {
+	own := c.Own.find(host)
+	return !valid(own) || time.Now().After(renewalTime(own)) && time.Until(own.Leaf.NotAfter) < handover
+}
 
 func (c Certificates) find(host string) (certificate *tls.Certificate, problem string) {
 	own := c.Own.find(host)

@@ -21,6 +21,8 @@ import (
 const (
 	reloadInterval = 2 * time.Second
 	maxFileSize    = 1 << 20
+	// removalGrace covers a replacement that removes the file first.
+	removalGrace = 30 * time.Second
 )
 
 // Directory is the operator's own certificates. A file's name does not matter: keys and certificates are paired by what they hold.
@@ -29,17 +31,18 @@ type Directory struct {
 	logger hclog.Logger
 	byName atomic.Pointer[map[string][]*tls.Certificate]
 
-	// Only reload uses these. Both are by path.
+	// Only reload uses these. All are by path.
+	seenAt   map[string]time.Time
 	contents map[string][]byte
 	pairs    map[string]*tls.Certificate
 }
 
 // OpenDirectory reads the files in a directory, and in those directly beneath it.
 func OpenDirectory(path string, logger hclog.Logger) (*Directory, error) {
-	d := &Directory{path: path, logger: logger}
+	d := &Directory{path: path, logger: logger, seenAt: map[string]time.Time{}}
 	d.byName.Store(new(map[string][]*tls.Certificate))
 	if err := d.reload(); err != nil {
-		return nil, fmt.Errorf("public_cert_dir must name a directory whose files the provider can read: %w", err)
+		return nil, fmt.Errorf("public_cert_dir must name a directory that the provider can read: %w", err)
 	}
 	return d, nil
 }
@@ -71,8 +74,20 @@ func (d *Directory) find(host string) *tls.Certificate {
 
 func (d *Directory) reload() error {
 	contents := map[string][]byte{}
-	if err := d.readFiles(d.path, contents); err != nil || maps.EqualFunc(contents, d.contents, bytes.Equal) {
+	if err := d.readFiles(d.path, contents); err != nil {
 		return err
+	}
+	for path := range contents {
+		d.seenAt[path] = time.Now()
+	}
+	maps.DeleteFunc(d.seenAt, func(_ string, at time.Time) bool { return time.Since(at) > removalGrace })
+	for path := range d.seenAt {
+		if _, present := contents[path]; !present {
+			contents[path] = d.contents[path]
+		}
+	}
+	if maps.EqualFunc(contents, d.contents, bytes.Equal) {
+		return nil
 	}
 	keys, pairs, byName := findKeys(contents), map[string]*tls.Certificate{}, map[string][]*tls.Certificate{}
 	for path, content := range contents {
@@ -111,14 +126,20 @@ func (d *Directory) readFiles(directory string, contents map[string][]byte) erro
 	entries, err := os.ReadDir(directory)
 	for _, entry := range entries {
 		path := filepath.Join(directory, entry.Name())
-		switch info, statErr := os.Stat(path); {
+		info, err := os.Stat(path)
+		switch {
 		case err != nil:
-			return err
-		case statErr != nil:
 		case info.IsDir() && directory == d.path:
 			err = d.readFiles(path, contents)
 		case info.Mode().IsRegular() && info.Size() <= maxFileSize:
 			contents[path], err = ReadPEM(path)
+		}
+		// One bad entry must not keep the others from being read.
+		if err != nil {
+			if _, known := d.contents[path]; !known {
+				d.logger.Warn("cannot read an entry of public_cert_dir", "error", err)
+			}
+			contents[path] = nil
 		}
 	}
 	return err

@@ -42,7 +42,7 @@ func wantServed(t *testing.T, c Certificates, host string, want testcert.Pair) *
 
 func TestOwnCertificatesAreFoundByWhatTheyHold(t *testing.T) {
 	f := files{t, t.TempDir()}
-	wildcard, shop, older := testcert.New(t, 9*time.Hour, "*.a.test"), testcert.New(t, 2*time.Hour, "Shop.a.test"), testcert.New(t, time.Hour, "shop.a.test")
+	wildcard, shop, older := testcert.New(t, 90*time.Hour, "*.a.test"), testcert.New(t, 80*time.Hour, "Shop.a.test"), testcert.New(t, time.Hour, "shop.a.test")
 	expired, keyless, issuer := testcert.New(t, -time.Hour, "old.a.test", "old.test"), testcert.New(t, time.Hour, "keyless.test"), testcert.New(t, time.Hour)
 	f.write("windows.pem", []byte("\ufeff"), bytes.ReplaceAll(slices.Concat(wildcard.Key, wildcard.Certificate), []byte("\n"), []byte("\r\n")))
 	f.write("shop/cert.pem", shop.Certificate)
@@ -87,8 +87,23 @@ func TestACertificateThatIsHalfReplacedStaysInUse(t *testing.T) {
 	wantServed(t, c, "a.test", second)
 
 	must.OK(t, os.Remove(filepath.Join(f.path, "a.crt")))
+	must.OK(t, os.Symlink("nowhere", filepath.Join(f.path, "dangling.pem")))
+	must.OK(t, c.Own.reload())
+	wantServed(t, c, "a.test", second)
+
+	c.Own.seenAt[filepath.Join(f.path, "a.crt")] = time.Now().Add(-2 * removalGrace)
 	must.OK(t, c.Own.reload())
 	if c.Own.find("a.test") != nil {
 		t.Error("a certificate that was removed is still served")
+	}
+}
+
+func TestTheAuthorityIsAskedBeforeAnOwnCertificateExpires(t *testing.T) {
+	f := files{t, t.TempDir()}
+	ending := testcert.New(t, 30*time.Second, "a.test")
+	f.write("a.pem", ending.Certificate, ending.Key)
+	c := f.open()
+	if wantServed(t, c, "a.test", ending); !c.NeedsIssuing("a.test") {
+		t.Error("nothing would be ordered until it has expired")
 	}
 }
