@@ -237,7 +237,7 @@ func TestVolumeGoesToOneFunction(t *testing.T) {
 		r.must(other.Delete(r.Context(), named("first")))
 		r.must(p.Deploy(r.Context(), fn, r.function("one", "profile=files")))
 		time.Sleep(10 * time.Second)
-		if reason := r.status(p).Reason; !strings.Contains(reason, "until the old replica of first has stopped") {
+		if reason := r.status(p).Reason; !strings.Contains(reason, "until the old replica of the function first has stopped") {
 			r.Errorf("it waits with %q", reason)
 		}
 		r.awaitRollout(p, report.Complete)

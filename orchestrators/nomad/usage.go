@@ -35,7 +35,10 @@ func (d *Driver) Usage(ctx context.Context, replicas []orchestrators.Replica) (m
 			continue
 		}
 		if err != nil {
-			return usage, classify("read an allocation's usage", err)
+			if failure = classify("read an allocation's usage", err); ctx.Err() != nil {
+				return usage, failure
+			}
+			continue
 		}
 		if figures, measured := stats.usage(); measured {
 			usage[replica.ID] = figures

@@ -55,10 +55,13 @@ func (l *loop) apply(ctx context.Context, snapshot track.Snapshot, plan rollout.
 	return err
 }
 
-// keepOutput comes before the write that stops a workload's last replica. A call that waits for a replica does not wait for this.
+// keepOutput comes before the write that stops a workload's last replica. A call that has no replica to go to does not wait for this.
 func (l *loop) keepOutput(ctx context.Context, snapshot track.Snapshot, id orchestrators.WorkloadID) {
 	if w := snapshot.Wanted(id); w != nil && !w.Orphaned() && snapshot.Observed[id].Count > 0 {
-		l.Events.BeforeStop(ctx, snapshot.Record, *w, func() bool { return l.function.Snapshot().Load.Held > 0 })
+		l.Events.BeforeStop(ctx, snapshot.Record, *w, func() bool {
+			now := l.function.Snapshot()
+			return now.Load.Held > 0 && len(now.Available) == 0
+		})
 	}
 }
 

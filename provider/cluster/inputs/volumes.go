@@ -18,16 +18,15 @@ func CheckVolumesUnclaimed(ctx context.Context, records *store.Store, id spec.ID
 		return err
 	}
 	for _, e := range records.Functions.All() {
-		// Its function may be the writer.
 		if e.Err != nil {
-			return e.Err
+			return orchestrators.Errorf(orchestrators.ErrUnavailable, "a function's record cannot be opened, and it may write to the same volume: the provider's log names it")
 		}
 		if !e.Value.Live() || e.Value.ID == id {
 			continue
 		}
 		for _, revision := range e.Value.CurrentRevisions() {
 			if volume := writes.Clash(revision.Writes()); volume != "" {
-				return orchestrators.Invalid("the volume %s takes one writer, and the function %s is that one: remove it first, or mount the volume readOnly or shared", volume, e.Value.ID)
+				return orchestrators.Invalid("the volume %s takes one writer, and %s is that one: remove it first, or mount the volume readOnly or shared", volume, nameTo(id, e.Value.ID))
 			}
 		}
 	}
@@ -48,9 +47,17 @@ func CheckVolumesFree(ctx context.Context, records *store.Store, id spec.ID, wri
 		}
 		for _, w := range e.Value.Workloads {
 			if volume := writes.Clash(w.Writes); volume != "" {
-				return orchestrators.Errorf(orchestrators.ErrUnavailable, "the volume %s is in use until the old replica of %s has stopped", volume, e.Value.ID)
+				return orchestrators.Errorf(orchestrators.ErrUnavailable, "the volume %s is in use until the old replica of %s has stopped", volume, nameTo(id, e.Value.ID))
 			}
 		}
 	}
 	return nil
+}
+
+// nameTo names another function to the team of the first, whose tokens may not see other namespaces.
+func nameTo(asker, other spec.ID) string {
+	if other.Namespace != asker.Namespace {
+		return "a function of another namespace"
+	}
+	return "the function " + other.String()
 }

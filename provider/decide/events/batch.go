@@ -192,7 +192,12 @@ func (m *merge) addSighting(s Sighting) {
 		m.add(s.Event)
 	}
 	mark.At, m.change = s.Event.At, max(m.change, Routine)
+	corrected := s.IsExit && s.Serial == mark.Exit && mark.Restarts > 0
+	if s.IsExit {
+		mark.OutOfMemory = s.Event.Kind == report.OutOfMemory
+	}
 	switch {
+	case corrected:
 	case s.IsExit && s.First:
 		mark.Exit, mark.Restarts, mark.Unhealthy, mark.TakenOut = s.Serial, 1, "", ""
 	case s.IsExit:

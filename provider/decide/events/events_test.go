@@ -176,3 +176,35 @@ func TestWhatWritesAmountTo(t *testing.T) {
 		}
 	}
 }
+
+func historyOf(looks ...[]orchestrators.Exit) (history *record.Events) {
+	f := function()
+	for _, exits := range looks {
+		var b Batch
+		for _, s := range Exits(orchestrators.Workload{}, orchestrators.Workload{ID: "w", Exits: exits}, &f.Revisions[0]) {
+			b.Sight(s)
+		}
+		history, _ = Merge(history, f, &b, minute(1))
+	}
+	return history
+}
+
+func TestAKillThatIsLearntLateIsStillTold(t *testing.T) {
+	as := func(kind orchestrators.FaultKind) []orchestrators.Exit {
+		return []orchestrators.Exit{{At: minute(1), Serial: 1, Fault: orchestrators.Fault{Kind: kind, ExitCode: 1}}}
+	}
+	history := historyOf(as(orchestrators.Exited), as(orchestrators.OutOfMemory), as(orchestrators.OutOfMemory), as(orchestrators.Exited))
+	if got := story(history.List); !strings.Contains(got, "1x a replica ended with exit code 1; 1x a replica ran out of memory") || history.Slots[0].Restarts != 1 {
+		t.Errorf("%d restarts: %s", history.Slots[0].Restarts, got)
+	}
+}
+
+func TestStartFailuresFoldThoughTheirTextsDiffer(t *testing.T) {
+	var exits []orchestrators.Exit
+	for n := range 3 {
+		exits = append(exits, orchestrators.Exit{At: minute(1), Serial: int64(n + 1), Fault: orchestrators.Fault{Kind: orchestrators.OtherFault, Detail: fmt.Sprint("container ", n)}})
+	}
+	if got := story(historyOf(exits).List); !strings.HasSuffix(got, "3x a replica could not start container 2") {
+		t.Error(got)
+	}
+}

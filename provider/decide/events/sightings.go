@@ -35,7 +35,8 @@ func (s Sighting) Told(history *record.Events) bool {
 	case mark == nil:
 		return false
 	case s.IsExit:
-		return s.Serial <= mark.Exit
+		// A node's agent may say only later why the process ended.
+		return s.Serial < mark.Exit || s.Serial == mark.Exit && (mark.OutOfMemory || s.Event.Kind != report.OutOfMemory)
 	case s.Serial != 0 && s.Serial < mark.Exit, s.Serial == 0 && mark.Exit != 0 && s.Event.At.Before(mark.At):
 		return true // Its process has ended since.
 	case s.Event.Kind == report.Unhealthy:
@@ -61,20 +62,22 @@ func Exits(earlier, w orchestrators.Workload, revision *record.Revision) (found 
 
 func ofExit(exit orchestrators.Exit, revision *record.Revision) report.Event {
 	reason := rollout.DescribeFault(exit.Fault, revision)
-	kind, message := report.StartFailed, "a replica could not start: "+reason
+	kind, message, detail := report.StartFailed, "a replica could not start: "+reason, ""
 	switch exit.Kind {
 	case orchestrators.Exited:
 		kind, message = report.Exited, "a replica ended with "+reason
 	case orchestrators.OutOfMemory:
 		kind, message = report.OutOfMemory, "a replica ran "+reason
 	case orchestrators.Unhealthy:
-		kind, message = report.Unhealthy, turnedUnhealthy
+		kind, message, detail = report.Unhealthy, turnedUnhealthy, reason
+	// The platform's text may hold an ID, and repeats fold only if their messages are equal.
+	case orchestrators.PullFailed:
+		message, detail = "a replica could not pull its image", reason
+	case orchestrators.OtherFault:
+		message, detail = "a replica could not start", reason
 	}
 	e := newEvent(kind, exit.At, revision.Number, message)
-	e.Replica, e.Node, e.ExitCode = string(exit.Replica), exit.NodeName, exit.Code()
-	if kind == report.Unhealthy {
-		e.Detail = reason
-	}
+	e.Replica, e.Node, e.ExitCode, e.Detail = string(exit.Replica), exit.NodeName, exit.Code(), bounded(detail)
 	return e
 }
 

@@ -129,7 +129,7 @@ func describeLoad(s scaling.State) string {
 		text += fmt.Sprintf("; %d async calls", s.Backlog.Calls)
 	}
 	if s.MaxInflight > 0 {
-		text += fmt.Sprintf("; %.1f calls at a time, with max_inflight %d", s.Load.Concurrency, s.MaxInflight)
+		text += fmt.Sprintf("; %.1f calls at a time, with max_inflight set", s.Load.Concurrency)
 	}
 	return text
 }

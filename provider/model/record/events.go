@@ -41,6 +41,8 @@ type SlotMark struct {
 	// Exit is the latest exit's serial. Restarts counts the exits, of which a platform forgets all but a few.
 	Exit     int64 `json:"exit,omitempty"`
 	Restarts int   `json:"restarts,omitempty"`
+	// OutOfMemory says that the latest exit was told as such.
+	OutOfMemory bool `json:"outOfMemory,omitempty"`
 	// These name the replica that each was told of since that exit.
 	Unhealthy orchestrators.ReplicaID `json:"unhealthy,omitempty"`
 	TakenOut  orchestrators.ReplicaID `json:"takenOut,omitempty"`

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"slices"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/cluster/view"
@@ -19,11 +20,13 @@ func (r *Recorder) See(earlier, current *view.View) {
 		earlier = &view.View{}
 	}
 	for _, s := range sightings(earlier, current, now) {
-		if s.Told(r.History(f)) {
+		history := r.History(f)
+		if s.Told(history) {
 			continue
 		}
+		repeats := slices.ContainsFunc(history.List, func(e report.Event) bool { return e.Revision == s.Event.Revision && e.Message == s.Event.Message })
 		r.edit(f, func(pending *function) {
-			if pending.batch.Sight(s) && s.Event.Kind != report.StartFailed && pending.lines.Allow() {
+			if pending.batch.Sight(s) && s.Event.Kind != report.StartFailed && (pending.lines.Allow() || !repeats) {
 				r.startRead(pending, linesOf(f, s, r.logs))
 			}
 		})

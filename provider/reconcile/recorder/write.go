@@ -41,7 +41,7 @@ type writer struct {
 
 func (r *Recorder) writeWhenDue(ctx context.Context) {
 	w := writer{Recorder: r, waiting: map[orchestrators.Owner]*function{}, obsolete: map[orchestrators.Owner]bool{}}
-	retry := pace.NewRetry()
+	retry, failing := pace.NewRetry(), false
 	for wait := time.Duration(0); r.changedFunctions.Added.Wait(ctx, wait); {
 		for _, name := range r.changedFunctions.Take() {
 			w.file(orchestrators.Owner(name))
@@ -51,9 +51,13 @@ func (r *Recorder) writeWhenDue(ctx context.Context) {
 			continue
 		}
 		if err := r.write(ctx, owner); err == nil {
+			failing = false
 			retry.Reset()
 		} else if !errors.Is(err, orchestrators.ErrConflict) {
-			r.logger.Debug("cannot store events", "function", owner, "error", err)
+			if !failing && ctx.Err() == nil {
+				r.logger.Warn("cannot store events; will keep trying", "function", owner, "error", err)
+			}
+			failing = true
 			pace.Sleep(ctx, retry.NextBackOff())
 		}
 		w.file(owner)

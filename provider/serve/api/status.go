@@ -120,8 +120,8 @@ func (a *API) readFunction(ctx context.Context, r *request) error {
 		return err
 	}
 	if r.name == EveryFunction {
-		if withReplicas || withHistory {
-			return orchestrators.Invalid("replicas and history are given for one function at a time: name it in place of %s", EveryFunction)
+		if withReplicas || withHistory || withUsage {
+			return orchestrators.Invalid("replicas, history and usage are given for one function at a time: name it in place of %s", EveryFunction)
 		}
 		return a.listFunctions(ctx, r)
 	}
