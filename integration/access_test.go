@@ -17,7 +17,7 @@ import (
 
 const callerHeader = "X-Caravan-Caller"
 
-var private = harness.Annotation("com.openfaas.private", "True ")
+var needsToken = harness.Annotation("com.openfaas.private", "True ")
 
 // newToken makes one with the command, as an administrator would.
 func newToken(t *testing.T, admin *harness.Client, name, role, namespaces string, flags ...string) string {
@@ -95,7 +95,7 @@ func TestAPrivateFunctionNeedsATokenAndNeverSeesIt(t *testing.T) {
 	t.Parallel()
 	p, _ := twoTeams(t, cluster.StartQueue(t).Setting)
 	own, others, viewer := newToken(t, p.Client, "storefront", "invoke", "shop"), newToken(t, p.Client, "blog", "deploy", "blog"), newToken(t, p.Client, "board", "view", "shop")
-	fn := p.Deploy(t, harness.Namespace("shop"), private, harness.Replicas(1), harness.Abrupt)
+	fn := p.Deploy(t, harness.Namespace("shop"), needsToken, harness.Replicas(1), harness.Abrupt)
 	open := p.DeployReady(t, harness.Namespace("shop"), harness.Replicas(1), harness.Abrupt)
 	fn.WaitSettled(t)
 	fn.Scale(t, 0)
@@ -185,7 +185,7 @@ func TestTheShippedInstallationServesAPrivateFunction(t *testing.T) {
 	t.Parallel()
 	name := harness.UniqueName(t)
 	secret := newToken(t, cluster.Gateway, name, "invoke", "")
-	fn := cluster.Gateway.DeployReady(t, private)
+	fn := cluster.Gateway.DeployReady(t, needsToken)
 	fn.Call(t, "/").Want(t, http.StatusUnauthorized)
 	request := withToken(cluster.Gateway.NewRequest(t, http.MethodGet, fn.Path("/echo"), nil), secret)
 	if got := harness.Decode[reply.Echo](t, cluster.Gateway.Send(t, request)).Header; got.Get(callerHeader) != name || got.Get("Authorization") != "" {

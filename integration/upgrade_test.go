@@ -106,6 +106,8 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	harness.Rollout("steps", "10%:1m")(&foreign.Spec)
 	harness.Image(cluster.Images.Plain)(&foreign.Spec)
 	current.DoJSON(t, http.MethodPost, "/system/functions", foreign.Spec).Want(t, http.StatusServiceUnavailable, "Steps", "reads only format 1")
+	current.DoJSON(t, http.MethodPost, "/system/functions", current.NewFunction(t, harness.DefaultWindow, needsToken).Spec).Want(t, http.StatusServiceUnavailable, "format 3")
+	current.Do(t, http.MethodPost, "/system/tokens", `{"name":"early","role":"view"}`).Want(t, http.StatusServiceUnavailable, "does not know tokens")
 	oldLoad.Stop().WantNoFailure(t)
 	if code := old.Stop(t); code != 0 || storedFormat(t, driver, busy) != "1" {
 		t.Errorf("it exited with code %d, and the record has format %s", code, storedFormat(t, driver, busy))
@@ -126,7 +128,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	busy.WaitReplaced(t)
 	currentLoad.Stop().WantNoFailure(t)
 	failed.WantContainers(t, failedContainers)
-	if format := storedFormat(t, driver, busy); format != "2" {
+	if format := storedFormat(t, driver, busy); format != "3" {
 		t.Errorf("with the first release gone, a deploy is stored in format %s", format)
 	}
 }
