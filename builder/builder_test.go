@@ -99,7 +99,7 @@ func start(t *testing.T, during func(context.Context, buildkit.Build) error, edi
 	t.Cleanup(func() {
 		http.DefaultClient.CloseIdleConnections()
 		must.OK(t, <-ended)
-		if left := must.Value(os.ReadDir(config.Dir)); len(left) > 0 || r.stored.Load() != 0 {
+		if left := must.Value(os.ReadDir(config.Dir)); len(left) > 0 || r.stored.Load() != 0 || r.files.Load() != 0 {
 			t.Errorf("%d files and %d bytes are left", len(left), r.stored.Load())
 		}
 	})

@@ -38,6 +38,19 @@ func (d *disk) check() error {
 	return nil
 }
 
+// fits refuses a request before it makes the disk short, which would fail the builds that are running.
+// It needs room for the part that is not written yet, and for BuildKit's copy of the whole.
+func (d *disk) fits(size, unwritten int64) error {
+	stat, err := disks.GetDiskStat(d.config.Dir)
+	if err != nil {
+		return fmt.Errorf("build_dir: %w", err)
+	}
+	if stat.Available-unwritten-size < d.config.MinFreeDisk {
+		return fmt.Errorf("this request would leave the builder's disk less than min_free_disk (%s)", units.BytesSize(float64(d.config.MinFreeDisk)))
+	}
+	return nil
+}
+
 // guard returns a context that ends when the disk is short.
 func (d *disk) guard(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)

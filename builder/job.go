@@ -26,10 +26,13 @@ type job struct {
 	platforms []string
 	// sourceTag names the image of this source in the repository. It outlasts the build cache and the builder.
 	sourceTag string
-	build     buildkit.Build
+	// reusable is whether an image with that tag is what a build would give.
+	reusable bool
+	warnings []string
+	build    buildkit.Build
 }
 
-func (b *Builder) newJob(archive *source.Archive, reply *reply) (_ *job, err error) {
+func (b *Builder) newJob(ctx context.Context, archive *source.Archive, reply *reply) (_ *job, err error) {
 	config := archive.Config
 	j := &job{Builder: b, reply: reply, build: buildkit.Build{Context: archive.Context, Args: config.BuildArgs, Push: !config.SkipPush, Log: reply.log}}
 	if j.image, err = parseImage(config.Image); err != nil {
@@ -48,11 +51,11 @@ func (b *Builder) newJob(archive *source.Archive, reply *reply) (_ *job, err err
 	if j.build.Logins, err = registry.ReadLogins(b.config.DockerConfigDir); err != nil {
 		return nil, err
 	}
-	j.sourceTag = sourcePrefix + archive.Digest(j.platforms)[:32]
-	return j, nil
+	if j.build.NoCache, err = takeNoCache(j.build.Args); err != nil {
+		return nil, err
+	}
+	return j, j.identify(ctx, archive)
 }
-
-const sourcePrefix = "source-"
 
 func parseImage(image string) (reference.NamedTagged, error) {
 	named, err := reference.ParseNormalizedNamed(strings.TrimSpace(image))
@@ -112,7 +115,8 @@ func (j *job) run(ctx context.Context) (outcome, error) {
 		return "", err
 	}
 	result := unchanged
-	if exists {
+	if exists && j.reusable {
+		j.warn()
 		j.reply.log("this source has been built already, as " + j.sourceTag)
 	} else {
 		result, j.build.Insecure = built, repository.Insecure
@@ -144,6 +148,7 @@ func (j *job) buildParts(ctx context.Context, deadline time.Time) ([]registry.Pa
 	defer j.metrics.running.Dec()
 	defer j.disk.cacheGrew()
 	defer j.reply.keepAlive()()
+	j.warn()
 
 	var parts []registry.Part
 	for _, platform := range j.platforms {

@@ -22,6 +22,7 @@ const (
 // outcomeOf names each status of a refusal.
 var outcomeOf = map[int]outcome{
 	http.StatusUnauthorized: "unsigned", http.StatusRequestEntityTooLarge: "too_large", http.StatusTooManyRequests: "busy",
+	http.StatusRequestTimeout: "too_slow",
 }
 
 type metrics struct {

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// stallTimeout is how long a caller may send nothing of its request, or take nothing of its reply.
+	// stallTimeout is how long a caller may take to send each leastUpload of its request, or take nothing of its reply.
 	stallTimeout = 30 * time.Second
-	maxRequests  = 64
+	leastUpload  = 1 << 20
 	// spareContexts is how many requests of the largest size build_dir holds beside those being built.
 	spareContexts = 2
 )
@@ -35,6 +35,7 @@ func (r *refusal) Error() string { return r.reason }
 var (
 	errUnsigned = &refusal{http.StatusUnauthorized, "X-Build-Signature must be sha256= and the body's HMAC in hex, with the builder's payload-secret as the key"}
 	errBusy     = &refusal{http.StatusTooManyRequests, "the builder is busy: try again later"}
+	errSlow     = &refusal{http.StatusRequestTimeout, "the request came at less than 1 MiB in 30 s"}
 )
 
 // upload is a request's body on disk.
@@ -54,13 +55,23 @@ func (b *Builder) receive(ctx context.Context, w http.ResponseWriter, r *http.Re
 	if r.ContentLength > b.config.MaxContext {
 		return nil, b.tooLarge()
 	}
+	release, err := b.unverified.admit(r.RemoteAddr)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if size := r.ContentLength; size > 0 {
+		if err := b.disk.fits(size, size); err != nil {
+			return nil, err
+		}
+	}
 	file, err := namelessFile(b.config.Dir)
 	if err != nil {
 		return nil, err
 	}
 	u, mac := &upload{builder: b, file: file}, hmac.New(sha256.New, b.keys.payload)
 	control := http.NewResponseController(w)
-	_, err = io.CopyBuffer(io.MultiWriter(u, mac), pacedBody{ctx, r.Body, control}, make([]byte, 256<<10))
+	_, err = io.CopyBuffer(io.MultiWriter(u, mac), &pacedBody{ctx: ctx, body: r.Body, setDeadline: control.SetReadDeadline}, make([]byte, 256<<10))
 	if err == nil && !hmac.Equal(mac.Sum(nil), signature) {
 		err = errUnsigned
 	}
@@ -100,6 +111,9 @@ func (u *upload) Write(data []byte) (int, error) {
 	} else if stored/config.MaxContext >= int64(config.MaxBuilds+spareContexts) {
 		return 0, errBusy
 	}
+	if err := u.builder.disk.fits(u.size, int64(len(data))); err != nil {
+		return 0, err
+	}
 	return u.file.Write(data)
 }
 
@@ -108,17 +122,26 @@ func (u *upload) close() {
 	u.builder.stored.Add(-u.size)
 }
 
-// pacedBody fails when the caller stalls or the context ends.
+// pacedBody fails when the caller is too slow or the context ends.
 type pacedBody struct {
-	ctx     context.Context
-	body    io.Reader
-	control *http.ResponseController
+	ctx         context.Context
+	body        io.Reader
+	setDeadline func(time.Time) error
+	due         int // bytes, before the deadline moves
 }
 
-func (p pacedBody) Read(data []byte) (int, error) {
+func (p *pacedBody) Read(data []byte) (int, error) {
 	if p.ctx.Err() != nil {
 		return 0, context.Cause(p.ctx)
 	}
-	_ = p.control.SetReadDeadline(time.Now().Add(stallTimeout))
-	return p.body.Read(data)
+	if p.due <= 0 {
+		p.due = leastUpload
+		_ = p.setDeadline(time.Now().Add(stallTimeout))
+	}
+	n, err := p.body.Read(data)
+	p.due -= n
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = errSlow
+	}
+	return n, err
 }

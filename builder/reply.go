@@ -114,7 +114,8 @@ func (r *reply) send(message result) {
 	line = append(line, '\n')
 	if message.Status == statusInProgress {
 		// faas-cli takes a stream that ends between lines for a success, and deploys. With the next
-		// line always begun, a killed builder or a cut connection leaves it one that it cannot parse.
+		// line begun, a killed builder or a cut connection nearly always leaves it one that it cannot
+		// parse. A cut just before this byte still deploys.
 		line = append(line, ' ')
 	}
 	control := http.NewResponseController(r.w)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -51,7 +52,8 @@ type Builder struct {
 	turns   *turns
 	disk    *disk
 
-	requests, stored atomic.Int64 // that are open, and their bytes in Dir
+	unverified              unverified
+	requests, stored, files atomic.Int64 // that are open, their bytes in Dir, and the files of their contexts
 }
 
 var errStopping = errors.New("the builder is stopping: try again")
@@ -71,6 +73,7 @@ func New(config Config, kit BuildKit) (*Builder, error) {
 	}
 	return &Builder{
 		config: config, kit: kit, keys: keys, metrics: newMetrics(), turns: newTurns(config.MaxBuilds), disk: newDisk(config, kit),
+		unverified: unverified{open: map[netip.Addr]int{}},
 	}, probe.Close()
 }
 

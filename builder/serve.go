@@ -44,7 +44,7 @@ func (b *Builder) handle(ctx context.Context, w http.ResponseWriter, r *http.Req
 	ctx, cancelGuard := b.disk.guard(ctx)
 	defer cancelGuard()
 	defer func() {
-		if err != nil && ctx.Err() != nil {
+		if err != nil && ctx.Err() != nil && !errors.Is(err, errSlow) {
 			err = context.Cause(ctx)
 		}
 	}()
@@ -54,11 +54,13 @@ func (b *Builder) handle(ctx context.Context, w http.ResponseWriter, r *http.Req
 		return "", err
 	}
 	defer upload.close()
-	archive, err := source.Read(ctx, io.NewSectionReader(upload.file, 0, upload.size))
+	files := fileShare{total: &b.files}
+	defer files.release()
+	archive, err := source.Read(ctx, io.NewSectionReader(upload.file, 0, upload.size), files.add)
 	if err != nil {
 		return "", err
 	}
-	job, err := b.newJob(archive, reply)
+	job, err := b.newJob(ctx, archive, reply)
 	if err != nil {
 		return "", err
 	}

@@ -80,6 +80,27 @@ func TestBuildOptions(t *testing.T) {
 		}
 	})
 
+	t.Run("a changed base image, and no cache", func(t *testing.T) {
+		source, tag := harness.NewSource(t), harness.UniqueName(t)+":base"
+		for _, word := range []string{"first", "second"} {
+			base := must.Value(testimage.Open().Push(t.Context(), tag, testimage.Variant{Step: true, Env: []string{"WORD=" + word}}))
+			source.BuildArgs = map[string]string{"BASE": base.Tag}
+			source.Write(t, "Dockerfile", "ARG BASE\nFROM $BASE\nUSER 0:0\n"+`RUN ["/step", "say", "on the $WORD base", "stamp", "/compiled"]`)
+			builder.Build(t, source).WantSuccess(t, "[context "+base.Tag+"]", "on the "+word+" base")
+		}
+		cached := source.Pushed(t).Digest
+		t.Logf("unchanged: %+v", builder.Build(t, source).WantSuccess(t, "built already"))
+
+		source.BuildArgs["FAAS_NO_CACHE"] = "true"
+		builder.Build(t, source).WantSuccess(t)
+		fresh := source.Pushed(t).Digest
+		if fresh == cached {
+			t.Error("the step did not run again")
+		}
+		delete(source.BuildArgs, "FAAS_NO_CACHE")
+		builder.Build(t, source).WantSuccess(t, "built already", fresh.String())
+	})
+
 	t.Run("platforms", func(t *testing.T) {
 		source := harness.NewSource(t)
 		source.Write(t, "Dockerfile", "FROM scratch\nARG TARGETARCH\nCOPY $TARGETARCH /program\n")

@@ -28,6 +28,12 @@ type Build struct {
 	Platform string
 	Secrets  map[string][]byte
 	Logins   registry.Logins
+	// Pins maps an image, in its shortest spelling, to the reference with a digest that stands for it.
+	Pins map[string]string
+	// Pull prefers a registry's image to the engine's copy.
+	Pull bool
+	// NoCache runs every step again.
+	NoCache bool
 	// Push is false for a build whose result is not kept.
 	Push bool
 	// Insecure lets the push use plain HTTP.
@@ -51,6 +57,15 @@ func (s solver) solve(ctx context.Context, b Build, export client.ExportEntry) e
 	}
 	for name, value := range b.Args {
 		options.FrontendAttrs["build-arg:"+name] = value
+	}
+	for name, pinned := range b.Pins {
+		options.FrontendAttrs["context:"+name] = "docker-image://" + pinned
+	}
+	if b.Pull {
+		options.FrontendAttrs["image-resolve-mode"] = "pull"
+	}
+	if b.NoCache {
+		options.FrontendAttrs["no-cache"] = ""
 	}
 	if b.Push {
 		options.Exports = []client.ExportEntry{export}

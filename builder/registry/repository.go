@@ -75,6 +75,15 @@ func (r *Repository) Has(tag string) (bool, error) {
 	return err == nil, r.explain(err)
 }
 
+// Digest returns what a tag holds now.
+func (r *Repository) Digest(tag string) (string, error) {
+	manifest, err := remote.Head(r.name.Tag(tag), r.options...)
+	if err != nil {
+		return "", r.explain(err)
+	}
+	return manifest.Digest.String(), nil
+}
+
 // Tag gives what one tag holds a second tag, and returns its digest.
 func (r *Repository) Tag(from, to string) (string, error) {
 	manifest, err := remote.Get(r.name.Tag(from), r.options...)

@@ -25,6 +25,7 @@ const (
 	contextFolder = "context"
 	configFile    = "com.openfaas.docker.config"
 	secretsFile   = "com.openfaas.secrets"
+	ignoreFile    = ".dockerignore"
 
 	maxSideFile = 1 << 20
 	maxPath     = 1024
@@ -44,10 +45,13 @@ type Archive struct {
 	Context *Context
 	// SealedSecrets is empty if the build has no secrets.
 	SealedSecrets []byte
+
+	dockerfile, ignore []byte
 }
 
 // Read checks an archive and lists its files, which are read from data later.
-func Read(ctx context.Context, data *io.SectionReader) (*Archive, error) {
+// It tells admit of the files that it adds to the list, and ends with any error of that.
+func Read(ctx context.Context, data *io.SectionReader, admit func(files int) error) (*Archive, error) {
 	r := reader{data: data, entries: tar.NewReader(data), context: newContext(data), buffer: make([]byte, 64<<10)}
 	for count := 0; ctx.Err() == nil; count++ {
 		header, err := r.entries.Next()
@@ -56,11 +60,15 @@ func Read(ctx context.Context, data *io.SectionReader) (*Archive, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("the request is not a whole, uncompressed tar archive: %w", err)
 		}
+		before := r.context.files
 		if err := r.take(header); err != nil {
 			return nil, fmt.Errorf("%.200q %w", header.Name, err)
 		}
 		if count >= MaxFiles || r.context.files > MaxFiles {
 			return nil, fmt.Errorf("the context has more than %d files", MaxFiles)
+		}
+		if err := admit(r.context.files - before); err != nil {
+			return nil, err
 		}
 	}
 	return nil, context.Cause(ctx)
@@ -112,7 +120,7 @@ func (r *reader) sideFile(header *tar.Header) ([]byte, error) {
 }
 
 func (r *reader) contextFile(name string, header *tar.Header) error {
-	f := &file{mode: header.FileInfo().Mode(), modified: header.ModTime}
+	f := &file{mode: plainMode(header.FileInfo().Mode()), modified: header.ModTime}
 	switch {
 	case isSparse(header):
 		return errors.New("is a sparse file: make the archive without --sparse")
@@ -158,7 +166,7 @@ func (r *reader) readContent(f *file) (err error) {
 	return nil
 }
 
-func (r *reader) finish() (*Archive, error) {
+func (r *reader) finish() (_ *Archive, err error) {
 	archive := &Archive{Context: r.context, SealedSecrets: r.secrets}
 	if r.config == nil {
 		return nil, errors.New("the archive has no " + configFile)
@@ -166,23 +174,18 @@ func (r *reader) finish() (*Archive, error) {
 	if err := json.Unmarshal(r.config, &archive.Config); err != nil {
 		return nil, fmt.Errorf("%s: %w", configFile, err)
 	}
-	if r.context.find("Dockerfile") == nil && r.context.find("dockerfile") == nil {
+	if err := r.context.checkLinks(); err != nil {
+		return nil, err
+	}
+	name := "Dockerfile"
+	if r.context.find(name) == nil {
+		name = "dockerfile"
+	}
+	if archive.dockerfile, err = r.context.readFirst(name); err != nil {
+		return nil, err
+	} else if archive.dockerfile == nil {
 		return nil, errors.New("the archive has no " + contextFolder + "/Dockerfile")
 	}
-	return archive, r.context.checkLinks()
-}
-
-// Digest is the same for two archives that build the same: file times, owners, the order of
-// entries, the image's name and the secrets play no part.
-func (a *Archive) Digest(platforms []string) string {
-	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%q\n", platforms)
-	for _, name := range slices.Sorted(maps.Keys(a.Config.BuildArgs)) {
-		_, _ = fmt.Fprintf(hash, "%q=%q\n", name, a.Config.BuildArgs[name])
-	}
-	_ = a.Context.root.walk("", func(name string, f *file) error {
-		_, err := fmt.Fprintf(hash, "%q %o %q %x\n", name, uint32(f.mode), f.link, f.sum)
-		return err
-	})
-	return fmt.Sprintf("%x", hash.Sum(nil))
+	archive.ignore, err = r.context.readFirst(name+ignoreFile, ignoreFile)
+	return archive, err
 }

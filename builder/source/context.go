@@ -103,7 +103,7 @@ func (c *Context) checkLinks() error {
 		if f.mode.Type() != fs.ModeSymlink {
 			return nil
 		}
-		if err := c.follow(name); err != nil {
+		if _, err := c.follow(name); err != nil {
 			return fmt.Errorf("the link %.200q to %.200q %w", name, f.link, err)
 		}
 		return nil
@@ -112,7 +112,7 @@ func (c *Context) checkLinks() error {
 
 // follow resolves a path as the kernel would, since ".." after a link is not what it reads as.
 // A part that does not exist counts as a folder.
-func (c *Context) follow(name string) error {
+func (c *Context) follow(name string) (*file, error) {
 	trail, rest, links := []*file{c.root}, strings.Split(name, "/"), 0
 	for len(rest) > 0 {
 		part := rest[0]
@@ -123,19 +123,34 @@ func (c *Context) follow(name string) error {
 		case part == ".." && len(trail) > 1:
 			trail = trail[:len(trail)-1]
 		case part == ".." || next != nil && path.IsAbs(next.link):
-			return errors.New("leaves the context")
+			return nil, errors.New("leaves the context")
 		case next == nil:
-			trail = append(trail, &file{})
+			trail = append(trail, &file{mode: fs.ModeDir})
 		case next.mode.Type() != fs.ModeSymlink:
 			trail = append(trail, next)
 		case links == maxLinks:
-			return errors.New("goes round in a loop")
+			return nil, errors.New("goes round in a loop")
 		default:
 			links++
 			rest = append(strings.Split(next.link, "/"), rest...)
 		}
 	}
-	return nil
+	return trail[len(trail)-1], nil
+}
+
+// readFirst reads the first of the names that leads to a regular file. It returns nil if none does.
+func (c *Context) readFirst(names ...string) ([]byte, error) {
+	for _, name := range names {
+		f, err := c.follow(name)
+		if err != nil || !f.mode.IsRegular() {
+			continue
+		}
+		if f.size > maxSideFile {
+			return nil, fmt.Errorf("%s is larger than 1 MiB", name)
+		}
+		return io.ReadAll(io.NewSectionReader(c.archive, f.offset, f.size))
+	}
+	return nil, nil
 }
 
 // Walk lists the target and all beneath it. A target that does not exist lists nothing.

@@ -50,7 +50,7 @@ func pack(entries ...entry) []byte {
 }
 
 func read(t *testing.T, data []byte) (*Archive, error) {
-	return Read(t.Context(), io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+	return Read(t.Context(), io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), func(int) error { return nil })
 }
 
 func with(entries ...entry) []byte { return pack(append(slices.Clone(least), entries...)...) }
@@ -138,8 +138,8 @@ func TestContextReadsAsTheSameFilesOnDisk(t *testing.T) {
 }
 
 func TestDigestFollowsOnlyWhatIsBuilt(t *testing.T) {
-	digest := func(archive []byte, platforms ...string) string {
-		return must.Value(read(t, archive)).Digest(platforms)
+	digest := func(archive []byte) string {
+		return must.Value(must.Value(read(t, archive)).Digest(t.Context()))
 	}
 	handler := regular("context/handler", "one")
 	original := digest(with(handler))
@@ -153,9 +153,9 @@ func TestDigestFollowsOnlyWhatIsBuilt(t *testing.T) {
 	runnable := handler
 	runnable.Mode = 0o755
 	digests := []string{
-		original, digest(with(handler), "linux/arm64"), digest(with(runnable)), digest(with(regular("context/handler", "two"))),
+		original, digest(with(runnable)), digest(with(regular("context/handler", "two"))),
 		digest(with(regular("context/other", "one"))), digest(with(link("handler", "one"))), digest(with(link("handler", "two"))),
-		digest(with(handler, special(tar.TypeDir, "context/empty", ""))), digest(with(handler, regular(configFile, `{"buildArgs":{"A":""}}`))),
+		digest(with(handler, special(tar.TypeDir, "context/empty", ""))),
 	}
 	if len(slices.Compact(slices.Sorted(slices.Values(digests)))) != len(digests) {
 		t.Errorf("two sources share a digest: %q", digests)
