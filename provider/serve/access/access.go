@@ -15,6 +15,9 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
 
+// longPassword is the length from which a password is taken to be generated.
+const longPassword = 24
+
 // Tokens are those that are stored.
 type Tokens interface {
 	// Grant returns what a secret allows now, from memory, or nil.
@@ -29,6 +32,8 @@ type Guard struct {
 	open   bool
 	// login is a hash, so that the time taken tells neither the credentials nor their length.
 	login [sha256.Size]byte
+	// unguessable lets the password in from an address that others, as behind a proxy, have had slowed.
+	unguessable bool
 	// Wrong tokens are counted apart, so that a script with a revoked one cannot lock the administrator out.
 	wrongLogins, wrongTokens throttle
 }
@@ -38,6 +43,7 @@ func New(credentials *auth.BasicAuthCredentials, tokens Tokens, logger hclog.Log
 	g := &Guard{tokens: tokens, logger: logger, open: credentials == nil}
 	if !g.open {
 		g.login = sha256.Sum256([]byte(credentials.User + ":" + credentials.Password))
+		g.unguessable = len(credentials.Password) >= longPassword
 	}
 	return g
 }
@@ -49,14 +55,14 @@ func (g *Guard) Login(c *fasthttp.RequestCtx) token.Caller {
 	given := sha256.Sum256(login)
 	right := subtle.ConstantTimeCompare(given[:], g.login[:]) == 1
 	switch secret, isToken := token.In(authorization); {
-	case g.open:
+	case g.open, right && g.unguessable:
 		return token.Administrator
 	case isToken && !right:
 		return g.holder(c, secret)
 	case login == nil:
 		return token.Caller{Refused: token.WrongLogin}
 	case !g.wrongLogins.allow(addressOf(c), given, right, time.Now()):
-		// The right password is refused too, or a guesser would only have to ignore the refusals.
+		// A short password is refused even if it is right, or a guesser would only have to ignore the refusals.
 		return token.Caller{Refused: token.TooMany}
 	case right:
 		return token.Administrator
