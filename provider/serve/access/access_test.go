@@ -22,7 +22,7 @@ func TestAGuesserAtTheSameAddressKeepsOutOnlyAShortPassword(t *testing.T) {
 			return guard.Login(&c).Refused
 		}
 		// The debt is set by hand, so that a slow machine cannot pay it off.
-		try("first")
+		_ = try("first")
 		for key := range guard.wrongLogins.records {
 			guard.wrongLogins.records[key] = tries{clearAt: time.Now().Add(time.Hour)}
 		}
