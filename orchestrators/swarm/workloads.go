@@ -60,15 +60,6 @@ func (d *Driver) ScaleWorkload(ctx context.Context, id orchestrators.WorkloadID,
 	return d.updateService(ctx, service, "")
 }
 
-// RemoveWorkload implements orchestrators.Workloads.
-func (d *Driver) RemoveWorkload(ctx context.Context, id orchestrators.WorkloadID) error {
-	service, err := d.findService(ctx, id)
-	if err == nil {
-		err = classify(d.engine.ServiceRemove(ctx, service.ID))
-	}
-	return orchestrators.IgnoreNotFound(err)
-}
-
 // ListWorkloads implements orchestrators.Workloads. A task's name starts with
 // its service's, so both are found by one prefix and neither read waits for the other.
 func (d *Driver) ListWorkloads(parent context.Context, owners ...orchestrators.Owner) ([]orchestrators.Workload, error) {
