@@ -84,7 +84,7 @@ func TestBoundsGreatestValuesServe(t *testing.T) {
 func TestBoundsStart(t *testing.T) {
 	t.Parallel()
 	for name, option := range map[string]harness.Option{
-		"least": harness.All(harness.Limits("1b", "1m"), harness.Requests("1b", "1m"),
+		"least": harness.All(harness.Limits("1b", ""), harness.Requests("1b", "1m"),
 			probes("timeoutSeconds", "100ms"), probes("failureThreshold", "1"), probes("initialDelay", "1ns")),
 		"greatest": harness.All(probes("initialDelay", "1h"), probes("periodSeconds", "1h"),
 			harness.Annotation("com.openfaas.ready.http.successThreshold", "1000"), harness.Env("write_timeout", "3600")),

@@ -24,7 +24,7 @@ func TestLimitsReachTheContainer(t *testing.T) {
 		{"40m", "100m", 40 * mib, 40 * mib, 100},
 		{"1.5Gi", "0.5", 1536 * mib, 1536 * mib, 500},
 		{"128M", "0m", 128 * mib, 128 * mib, 0},
-		{"5MiB", "1", 6 * mib, 10 * mib, 1000},
+		{"5MiB", "1", 20 * mib, 20 * mib, 1000},
 	} {
 		t.Run(c.memory, func(t *testing.T) {
 			t.Parallel()

@@ -54,3 +54,6 @@ func CheckSecretName(name string) error {
 	}
 	return nil
 }
+
+// LeastMemoryLimit is in bytes. The platforms take less, but runc itself can need 14 MiB in the container's cgroup to start it.
+const LeastMemoryLimit = 20 << 20

@@ -3,9 +3,11 @@
 package chaos
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/docker/docker/api/types/network"
 
@@ -71,4 +73,15 @@ func testNomadAnswers429(t *testing.T) {
 		(<-call).Want(t, http.StatusOK)
 	}
 	t.Logf("%v requests were refused and sent again", provider.MustMetric(t, "faas_caravan_orchestrator_errors_total"))
+}
+
+// With a hundredth of a core, the start alone can take a minute.
+func TestTheLeastCPULimitStarts(t *testing.T) {
+	fn := cluster.Gateway.Deploy(t, harness.Limits("1b", "1m"), harness.Abrupt)
+	harness.Eventually(t, 4*time.Minute, "its container", func() error {
+		if len(fn.Containers(t)) == 0 {
+			return errors.New("none runs")
+		}
+		return nil
+	})
 }

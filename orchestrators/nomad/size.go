@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	minMemoryMB = 10
+	minMemoryMB = orchestrators.LeastMemoryLimit >> 20
 	// minMilliCPULimit is the kernel's least quota: 1 ms in every 100.
 	minMilliCPULimit = 10
 	// cpuPeriod is the time in µs that a quota is a part of.

@@ -19,7 +19,7 @@ const (
 	startInterval = 50 * time.Millisecond
 
 	// The engine starts no container with less.
-	minMemoryLimit, minMilliCPULimit = 6 << 20, 10
+	minMemoryLimit, minMilliCPULimit = orchestrators.LeastMemoryLimit, 10
 	// Swarm reserves no less.
 	minMemoryRequest, minMilliCPURequest = 4 << 20, 1
 )
