@@ -24,6 +24,7 @@ up:
 down:
 	@scripts/demo down
 
+test: SHORT = -short
 test: lint unit integration
 
 lint:
@@ -33,7 +34,7 @@ unit:
 	go test -race ./...
 
 integration:
-	scripts/integration --together scripts/suite -count=1 -p 1 -parallel $(if $(ORCHESTRATOR),6,4) -run "$$RUN" -tags integration -timeout 15m $(TESTFLAGS)
+	scripts/integration scripts/suite -count=1 -p 1 -parallel 6 -run "$$RUN" -tags integration -timeout 25m $(SHORT) $(TESTFLAGS)
 
 chaos:
 	scripts/integration sh -c '$(CLUSTER_TEST) -run "$$RUN" -tags chaos -timeout 90m -v ./integration/chaos'

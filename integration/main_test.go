@@ -14,7 +14,7 @@ var cluster *harness.Cluster
 func TestMain(m *testing.M) {
 	cluster = harness.Start()
 	if cluster.Standalone {
-		skipTestsOfOwnProviders()
+		skipWithoutTheGateway()
 	}
 	m.Run()
 }

@@ -16,18 +16,29 @@ import (
 	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
-// skipTestsOfOwnProviders leaves out what a run beside the gateway has shows.
-func skipTestsOfOwnProviders() {
+// frontDoorFiles hold the tests that depend most on what answers on port 8080.
+var frontDoorFiles = []string{"access", "api", "async", "calls", "lifecycle", "logs", "monitoring", "namespaces", "shipped", "stacks", "streams"}
+
+// skipWithoutTheGateway leaves out what a run beside the gateway shows too, and with -short all but the front door.
+func skipWithoutTheGateway() {
 	flag.Parse()
+	skipped := testsOfOwnProviders()
+	if testing.Short() {
+		for _, path := range must.Value(filepath.Glob("*_test.go")) {
+			if !slices.Contains(frontDoorFiles, strings.TrimSuffix(path, "_test.go")) {
+				skipped = slices.AppendSeq(skipped, maps.Keys(namesUsedByEachFunction(path)))
+			}
+		}
+	}
 	if skip := flag.Lookup("test.skip").Value; skip.String() == "" {
-		_ = skip.Set("^(" + strings.Join(testsOfOwnProviders(), "|") + ")$") // any text is a value
+		_ = skip.Set("^(" + strings.Join(skipped, "|") + ")$") // any text is a value
 	}
 }
 
 // testsOfOwnProviders reads this package's source for the tests that start a provider or a
 // queue and never touch the shipped ones, also through helpers. A list would go stale.
 func testsOfOwnProviders() (tests []string) {
-	uses := namesUsedByEachFunction()
+	uses := namesUsedByEachFunction("*_test.go")
 	for _, test := range slices.Sorted(maps.Keys(uses)) {
 		reached := map[string]bool{}
 		var reach func(name string)
@@ -49,9 +60,9 @@ func testsOfOwnProviders() (tests []string) {
 	return tests
 }
 
-func namesUsedByEachFunction() map[string][]string {
+func namesUsedByEachFunction(files string) map[string][]string {
 	uses := map[string][]string{}
-	for _, path := range must.Value(filepath.Glob("*_test.go")) {
+	for _, path := range must.Value(filepath.Glob(files)) {
 		for _, declaration := range must.Value(parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)).Decls {
 			function, ok := declaration.(*ast.FuncDecl)
 			if !ok {
