@@ -105,7 +105,7 @@ func TestSizes(t *testing.T) {
 		want             size
 	}{
 		"none":           {want: size{memoryMB: 128, mhz: 200}},
-		"floors":         {limits: resources{MemoryBytes: 1, MilliCPU: 1}, want: size{memoryMB: 10, mhz: 20, cpuLimited: true}},
+		"floors":         {limits: resources{MemoryBytes: 1, MilliCPU: 1}, want: size{memoryMB: 20, mhz: 20, cpuLimited: true}},
 		"rounded up":     {limits: resources{MemoryBytes: 128e6}, want: size{memoryMB: 123, mhz: 200}},
 		"limit reserved": {resources{MemoryBytes: 64 << 20, MilliCPU: 500}, resources{MemoryBytes: 20 << 20, MilliCPU: 50}, false, size{64, 0, 1000, true}},
 		"oversubscribed": {resources{MemoryBytes: 64 << 20}, resources{MemoryBytes: 20 << 20, MilliCPU: 50}, true, size{20, 64, 100, false}},
