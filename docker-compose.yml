@@ -65,7 +65,7 @@ services:
   nomad-server:
     <<: *nomad-node
     hostname: nomad-server
-    command: [nomad, agent, -config=/opt/node/nomad.hcl, -server, -bootstrap-expect=1]
+    command: [nomad, agent, -config=/opt/node/nomad.hcl, -config=/opt/node/nomad-server.hcl, -server, -bootstrap-expect=1]
     networks: {cluster: {ipv4_address: "${CLUSTER_NET}.20"}}
 
   nomad-client-1:

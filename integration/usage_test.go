@@ -59,9 +59,9 @@ func TestUsage(t *testing.T) {
 
 	t.Run("drives the count once, however many providers see it", func(t *testing.T) {
 		t.Parallel()
-		fn := first.DeployReady(t, harness.Abrupt, harness.Scaling("type", "cpu"), harness.Scaling("target", "40"), harness.Scaling("target-proportion", "1"),
+		fn := first.DeployReady(t, harness.Abrupt, harness.Scaling("type", "cpu"), harness.Scaling("target", "80"), harness.Scaling("target-proportion", "1"),
 			harness.Scaling("max", "4"), harness.Scaling("down.window", "3s"))
-		busy := fn.Info(t, "/burn?millicores=52").Hostname
+		busy := fn.Info(t, "/burn?millicores=100").Hostname
 		fn.Via(second.Client).Call(t, "/").Want(t, http.StatusOK)
 		fn.WaitAvailable(t, 2)
 		wantSteady(t, fn, 2, 4*time.Second)

@@ -43,7 +43,9 @@ func testOverlayHasNoAddressLeft(t *testing.T) {
 }
 
 func testNomadAnswers429(t *testing.T) {
-	provider := cluster.StartProvider(t, cluster.NewInstallation(t))
+	// A client's agent, since the test server allows more connections than Nomad does by default.
+	agent := cluster.Second.Address + ":4646"
+	provider := cluster.StartProvider(t, cluster.NewInstallation(t), "NOMAD_ADDR=http://"+agent)
 	var functions []*harness.Function
 	for range 12 {
 		functions = append(functions, provider.Deploy(t, harness.SleepsAfter("100ms"), harness.Abrupt))
@@ -51,20 +53,20 @@ func testNomadAnswers429(t *testing.T) {
 	for _, fn := range functions {
 		fn.WaitAsleep(t)
 	}
-	open := strings.Count(cluster.Main.Exec(t, "ss", "-Htn", "state", "established", "dst", cluster.Control.Address+":4646"), "\n") + 1
-	if t.Logf("%d connections to Nomad", open); open > 34 {
+	open := strings.Count(cluster.Main.Exec(t, "ss", "-Htn", "state", "established", "dst", agent), "\n") + 1
+	if t.Logf("%d connections to Nomad", open); open > 40 {
 		t.Error("that is more than the pools hold")
 	}
 
 	// Nomad takes 100 connections from one address, and the provider must open new ones.
 	provider.Kill(t)
-	release := cluster.Main.HoldConnections(t, cluster.Control.Address+":4646", 100)
+	release := cluster.Main.HoldConnections(t, agent, 100)
 	provider.Launch(t)
 	provider.WaitUnready(t, "429")
 	release()
 	provider.WaitReady(t)
 
-	cluster.Main.HoldConnections(t, cluster.Control.Address+":4646", 100)
+	cluster.Main.HoldConnections(t, agent, 100)
 	var calls []<-chan harness.Outcome
 	for _, fn := range functions {
 		calls = append(calls, fn.StartCall(t, "/"))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider/async/storage"
+	"github.com/faas-caravan/faas-caravan/provider/internal/pace"
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 	"github.com/faas-caravan/faas-caravan/provider/model/token"
 )
@@ -101,14 +102,17 @@ func (q *Queue) Unfinished(ctx context.Context, function spec.ID, id string) (bo
 
 // admit checks all of a submission but its size.
 func (q *Queue) admit(s Submission) (*storage.Call, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), storage.Timeout)
+	defer cancel()
+	// A provider takes calls a moment before it has reached the queue, as in every upgrade.
+	for q.problem.Load() == &errConnecting && pace.Sleep(ctx, 10*time.Millisecond) {
+	}
 	if err := q.Problem(); err != nil {
 		return nil, err
 	}
 	if len(s.ID) > maxIDLength || !utf8.ValidString(s.ID) {
 		return nil, orchestrators.Invalid("%s must be UTF-8 text of at most %d bytes", headerCallID, maxIDLength)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), storage.Timeout)
-	defer cancel()
 	caller, err := q.callerAt(ctx, s.Function, s.Caller)
 	if err != nil {
 		return nil, err

@@ -226,3 +226,10 @@ func TestLostStreamsAreMadeAgain(t *testing.T) {
 	r.await("a call is taken", func() bool { return p.send("POST", "/async-function/fn", nil).status == 202 })
 	fn.wait(2)
 }
+
+func TestASubmissionWaitsForTheFirstConnectionToTheQueue(t *testing.T) {
+	r := newRig(t)
+	f := r.deploy("early", echo)
+	r.launch().submit("early", "")
+	f.wait(1)
+}

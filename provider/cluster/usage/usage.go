@@ -20,7 +20,7 @@ import (
 
 const (
 	// settleTime is how long after a replica became available its figure may still show its start.
-	settleTime = 2 * time.Second
+	settleTime = 3 * time.Second
 	// scalingLife is the age up to which a figure is a ground for scaling.
 	scalingLife = 3 * time.Second
 )
