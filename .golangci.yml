@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, chaos, bench, stock]
+  build-tags: [integration, chaos, bench, stock, browser]
 
 linters:
   default: standard

@@ -6,7 +6,7 @@ export ORCHESTRATOR GATEWAY KEEP RUN
 # The tests mostly wait for a cluster, so more of them run at once than there are cores.
 CLUSTER_TEST = go test -count=1 -p 1 -parallel 6 $(TESTFLAGS)
 
-.PHONY: build image dist up down test lint unit integration chaos bench stock compat
+.PHONY: build image dist up down test lint unit browser integration chaos bench stock compat
 .NOTPARALLEL:
 
 build:
@@ -25,13 +25,17 @@ down:
 	@scripts/demo down
 
 test: SHORT = -short
-test: lint unit integration
+test: lint unit browser integration
 
 lint:
 	scripts/lint
 
 unit:
 	go test -race ./...
+
+browser:
+	bash -c '. scripts/lib.sh && need chromium:chromium'
+	go test -race -tags browser -run Browser $(TESTFLAGS) ./provider/serve/console
 
 integration:
 	scripts/integration scripts/suite -count=1 -p 1 -parallel 6 -run "$$RUN" -tags integration -timeout 25m $(SHORT) $(TESTFLAGS)

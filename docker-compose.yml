@@ -90,14 +90,23 @@ services:
     environment: {CLUSTER_NET: "${CLUSTER_NET}", IMAGE_DELAY: 24h}
     networks: {cluster: {ipv4_address: "${CLUSTER_NET}.23"}}
 
-  # For make up: an internal network cannot publish a port, so this relays one.
+  # For make up: an internal network cannot publish a port, so these relay two.
   relay:
     <<: *container
     profiles: [relay]
-    command: [socat, "TCP-LISTEN:8080,fork,reuseaddr,backlog=1024,nodelay", "TCP:${RELAY_TARGET:-},nodelay"]
+    command: [socat, "TCP-LISTEN:8080,fork,reuseaddr,backlog=1024,nodelay", "TCP:${RELAY_HOST:-}:8080,nodelay"]
     ports: ["127.0.0.1:${RELAY_PORT:-8080}:8080"]
     networks:
       cluster: {ipv4_address: "${CLUSTER_NET}.4"}
+      relay: {}
+
+  console-relay:
+    <<: *container
+    profiles: [relay]
+    command: [socat, "TCP-LISTEN:8090,fork,reuseaddr,nodelay", "TCP:${RELAY_HOST:-}:8090,nodelay"]
+    ports: ["127.0.0.1:${CONSOLE_RELAY_PORT:-8090}:8090"]
+    networks:
+      cluster: {ipv4_address: "${CLUSTER_NET}.3"}
       relay: {}
 
 networks:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 	"github.com/faas-caravan/faas-caravan/provider/manage"
 	"github.com/faas-caravan/faas-caravan/provider/serve/api"
+	"github.com/faas-caravan/faas-caravan/provider/serve/console"
+	"github.com/faas-caravan/faas-caravan/provider/serve/console/history"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
 	"github.com/faas-caravan/faas-caravan/provider/serve/public"
 	"github.com/faas-caravan/faas-caravan/provider/serve/server"
@@ -52,6 +55,7 @@ type Config struct {
 
 	Server      server.Config
 	Public      Public
+	Console     Console
 	MetricsPort int
 	// AdvertiseAddress, if not valid, is found from the route to the replicas.
 	AdvertiseAddress netip.Addr
@@ -87,6 +91,9 @@ type parts struct {
 	api    *api.API
 	submit *submit.Handler
 	public *public.Handler
+	// These are nil if the console is off.
+	console *console.Console
+	history *history.History
 }
 
 func (s *parts) serveCall(c *fasthttp.RequestCtx) {
@@ -106,7 +113,7 @@ func New(config Config) (*Provider, error) {
 	config.Server.Network = config.Network
 	p := &Provider{config: config}
 	p.unready.Store(&errStarting)
-	config.Server.Others = append(config.Server.Others, p.publicPorts()...)
+	config.Server.Others = slices.Concat(config.Server.Others, p.publicPorts(), p.consolePorts())
 	var err error
 	p.server, err = server.New(config.Server,
 		p.whenLoaded((*parts).serveCall),
@@ -162,6 +169,10 @@ func (p *Provider) Run(ctx context.Context) error {
 		Guard: c.guard, Queue: c.queue, Logs: c.logs, Standalone: p.config.Standalone,
 		Orchestrator: cluster.Orchestrator, Release: p.config.Release, Commit: p.config.Commit, Ready: p.ready, Logger: p.config.Logger,
 	})}
+	if p.config.hasConsole() {
+		s.addConsole(p.config, cluster.Orchestrator)
+		running.Go(func() { s.history.Run(life) })
+	}
 	p.serving.Store(s)
 	if err := listen(); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/faas-caravan/faas-caravan/provider/cluster/peers"
+	"github.com/faas-caravan/faas-caravan/provider/serve/console/history"
 )
 
 const (
@@ -36,6 +37,13 @@ func (p *Provider) listenOnMetricsPort() (io.Closer, error) {
 			s.peerHandler.ServeHTTP(w, r)
 		} else {
 			http.Error(w, "the provider is starting", http.StatusServiceUnavailable)
+		}
+	})
+	routes.HandleFunc("GET "+history.Path, func(w http.ResponseWriter, r *http.Request) {
+		if s := p.serving.Load(); s != nil && s.history != nil {
+			s.peers.Guard(s.history).ServeHTTP(w, r)
+		} else {
+			http.NotFound(w, r)
 		}
 	})
 	side := &http.Server{

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"net/netip"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -34,7 +33,7 @@ const (
 )
 
 type provider struct {
-	address netip.AddrPort
+	address string
 	logger  hclog.Logger
 	state   atomic.Pointer[state] // only watch writes it
 }
@@ -46,8 +45,8 @@ type state struct {
 	end   context.CancelFunc
 }
 
-func newProvider(address netip.AddrPort, logger hclog.Logger) *provider {
-	p := &provider{address: address, logger: logger.With("provider", address.String())}
+func newProvider(address string, logger hclog.Logger) *provider {
+	p := &provider{address: address, logger: logger.With("provider", address)}
 	p.state.Store(unreached())
 	return p
 }
@@ -66,7 +65,11 @@ func (p *provider) setReach(reach reach) {
 }
 
 func (p *provider) dial(ctx context.Context) (*net.TCPConn, error) {
-	return dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, p.address)
+	conn, err := dialer.DialContext(ctx, "tcp", p.address)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
 }
 
 // watch keeps an idle connection to the provider. The kernel probes only idle connections, so
@@ -88,7 +91,7 @@ func (p *provider) watch(ctx context.Context) {
 func (p *provider) hold(ctx context.Context, conn *net.TCPConn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if conn.LocalAddr().(*net.TCPAddr).IP.Equal(p.address.Addr().AsSlice()) {
+	if conn.LocalAddr().(*net.TCPAddr).IP.Equal(conn.RemoteAddr().(*net.TCPAddr).IP) {
 		p.setReach(local)
 	} else {
 		p.setReach(remote)

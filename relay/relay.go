@@ -1,5 +1,6 @@
 // Package relay passes the connections of one node's functions on to a provider that is up.
 // On Nomad it is what a function reaches as "gateway", since an address in /etc/hosts cannot follow a node's loss.
+// On Swarm beside the gateway it holds the console's port of the host, so that two providers can overlap.
 package relay
 
 import (
@@ -7,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -29,8 +29,8 @@ type Relay struct {
 	logger    hclog.Logger
 }
 
-// New returns a relay to the providers at these addresses.
-func New(addresses []netip.AddrPort, logger hclog.Logger) *Relay {
+// New returns a relay to the providers at these addresses, each HOST:PORT. A name is looked up for each connection.
+func New(addresses []string, logger hclog.Logger) *Relay {
 	r := &Relay{logger: logger}
 	for _, address := range addresses {
 		r.providers = append(r.providers, newProvider(address, logger))

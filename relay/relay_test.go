@@ -47,7 +47,11 @@ type rig struct {
 func start(t *testing.T, providers ...netip.AddrPort) rig {
 	listener, address := listen(t, "127.0.0.1:0")
 	ctx, stop := context.WithCancel(t.Context())
-	r := rig{New(providers, hclog.NewNullLogger()), address, stop, make(chan struct{})}
+	var addresses []string
+	for _, provider := range providers {
+		addresses = append(addresses, provider.String())
+	}
+	r := rig{New(addresses, hclog.NewNullLogger()), address, stop, make(chan struct{})}
 	go func() {
 		r.Serve(ctx, listener)
 		close(r.stopped)

@@ -34,15 +34,7 @@ func (d *doctor) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	examineProfiles := func(ctx context.Context) []orchestrators.Finding {
-		return profiles.NewFile(d.ProfilesFile).Examine(ctx, driver)
-	}
-	var findings []orchestrators.Finding
-	for _, examine := range []func(context.Context) []orchestrators.Finding{driver.Examine, images.New(d.images()).Examine, examineProfiles, d.examine} {
-		ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
-		findings = append(findings, examine(ctx)...)
-		cancel()
-	}
+	findings := d.findings(ctx, driver)
 	if d.JSON {
 		err = json.NewEncoder(os.Stdout).Encode(findings)
 	} else {
@@ -52,6 +44,18 @@ func (d *doctor) Run(ctx context.Context) error {
 		return errors.New("functions or async calls cannot run until the errors are fixed")
 	}
 	return err
+}
+
+func (d *doctor) findings(ctx context.Context, driver orchestrators.Driver) (findings []orchestrators.Finding) {
+	examineProfiles := func(ctx context.Context) []orchestrators.Finding {
+		return profiles.NewFile(d.ProfilesFile).Examine(ctx, driver)
+	}
+	for _, examine := range []func(context.Context) []orchestrators.Finding{driver.Examine, images.New(d.images()).Examine, examineProfiles, d.examine} {
+		ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
+		findings = append(findings, examine(ctx)...)
+		cancel()
+	}
+	return findings
 }
 
 func printFindings(out *os.File, findings []orchestrators.Finding) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 
 type relayCommand struct {
 	RelayListen endpoint   `env:"relay_listen" group:"Relay" required:"" placeholder:"IP:PORT" help:"Where functions reach it."`
-	RelayTo     []endpoint `env:"relay_to" group:"Relay" required:"" placeholder:"IP:PORT" help:"The inner_port of each provider."`
+	RelayTo     []hostPort `env:"relay_to" group:"Relay" required:"" placeholder:"HOST:PORT" help:"The inner_port of each provider."`
 
 	logSettings
 }
@@ -25,15 +26,26 @@ func (e *endpoint) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
+type hostPort string
+
+func (h *hostPort) UnmarshalText(text []byte) error {
+	*h = hostPort(strings.TrimSpace(string(text)))
+	host, number, err := net.SplitHostPort(string(*h))
+	if err != nil || host == "" || new(port).UnmarshalText([]byte(number)) != nil {
+		return fmt.Errorf("%q is not a host with a port: write it like 10.0.0.5:8081", text)
+	}
+	return nil
+}
+
 func (*relayCommand) Help() string {
 	return "On Nomad without the gateway, it is what the functions of one client reach as http://gateway:8080.\n\n" +
 		"Example:\n\n\tfaas-caravan relay --relay-listen 172.17.0.1:8080 --relay-to 10.0.0.1:8081,10.0.0.2:8081"
 }
 
 func (r *relayCommand) Run(ctx context.Context) error {
-	var providers []netip.AddrPort
+	var providers []string
 	for _, provider := range r.RelayTo {
-		providers = append(providers, provider.AddrPort)
+		providers = append(providers, string(provider))
 	}
 	listener, err := relay.Listen(ctx, r.RelayListen.AddrPort)
 	if err != nil {

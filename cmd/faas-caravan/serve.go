@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/faas-caravan/faas-caravan/orchestrators"
 	"github.com/faas-caravan/faas-caravan/provider"
 	"github.com/faas-caravan/faas-caravan/provider/cluster/images"
 	"github.com/faas-caravan/faas-caravan/provider/serve/metrics"
@@ -19,8 +20,9 @@ type metricsSetting struct {
 type serve struct {
 	clusterSettings
 
-	Port      port         `env:"port" group:"Serving" default:"8080" help:"The port for the API and calls."`
-	InnerPort optionalPort `env:"inner_port" group:"Serving" placeholder:"PORT" help:"A second port, for functions. It is always plain HTTP. With tls_cert_file it serves only calls and /healthz."`
+	Port        port         `env:"port" group:"Serving" default:"8080" help:"The port for the API and calls."`
+	InnerPort   optionalPort `env:"inner_port" group:"Serving" placeholder:"PORT" help:"A second port, for functions. It is always plain HTTP. With tls_cert_file it serves only calls and /healthz."`
+	ConsolePort optionalPort `env:"console_port" group:"Serving" placeholder:"PORT" help:"Serve the web console on this port, with TLS if the API has it."`
 	metricsSetting
 	ReusePort        toggle  `env:"reuse_port" group:"Serving" help:"Share the port with a successor, and open it only once ready."`
 	AdvertiseAddress address `env:"advertise_address" group:"Serving" placeholder:"IP" help:"Where other providers reach this one. By default its address toward the replicas."`
@@ -56,7 +58,9 @@ func (s *serve) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for setting, number := range map[string]optionalPort{"port": optionalPort(s.Port), "inner_port": s.InnerPort, "public_port": s.PublicPort, "public_tls_port": s.PublicTLSPort} {
+	for setting, number := range map[string]optionalPort{
+		"port": optionalPort(s.Port), "inner_port": s.InnerPort, "console_port": s.ConsolePort, "public_port": s.PublicPort, "public_tls_port": s.PublicTLSPort,
+	} {
 		if port(number) == s.MetricsPort {
 			return fmt.Errorf("%s and metrics_port are both %d: change one", setting, number)
 		}
@@ -73,6 +77,10 @@ func (s *serve) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	console, err := s.console()
+	if err != nil {
+		return err
+	}
 	built := buildVersion()
 	p, err := provider.New(provider.Config{
 		Driver: driver, Metrics: registry, Logger: logger,
@@ -80,7 +88,7 @@ func (s *serve) Run(ctx context.Context) error {
 			Port: int(s.Port), InnerPort: int(s.InnerPort), ReusePort: bool(s.ReusePort), TLSCertFile: s.TLSCertFile, TLSKeyFile: s.TLSKeyFile,
 			ReadTimeout: time.Duration(s.ReadTimeout), WriteTimeout: time.Duration(s.WriteTimeout), Memory: memory, Logger: logger,
 		},
-		Public: public, MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
+		Public: public, Console: console, MetricsPort: int(s.MetricsPort), AdvertiseAddress: s.AdvertiseAddress.Addr,
 		Credentials: credentials, Standalone: bool(s.Standalone), Release: built.release, Commit: built.commit,
 		Async: queue, SchedulesOff: !bool(s.Schedules),
 		Images: images.New(s.images()), NodesOwnLogins: !bool(s.SendRegistryCredentials), ProfilesFile: s.ProfilesFile,
@@ -91,4 +99,14 @@ func (s *serve) Run(ctx context.Context) error {
 		return err
 	}
 	return p.Run(ctx)
+}
+
+// console gives the doctor the provider's settings, and a driver of its own, as the command has.
+func (s *serve) console() (provider.Console, error) {
+	if s.ConsolePort == 0 {
+		return provider.Console{}, nil
+	}
+	d := &doctor{clusterSettings: s.clusterSettings, queueDoctor: queueDoctor{QueueURL: s.QueueURL, Port: s.Port, TLSCertFile: s.TLSCertFile, loginSettings: s.loginSettings}}
+	driver, err := d.driver(nil)
+	return provider.Console{Port: int(s.ConsolePort), Examine: func(ctx context.Context) []orchestrators.Finding { return d.findings(ctx, driver) }}, err
 }

@@ -50,8 +50,14 @@ variable "insecure_registries" {
   default     = ""
 }
 
+variable "console_port" {
+  description = "The console's port on each provider's client, or empty for no console: see docs/console.md."
+  type        = string
+  default     = "8090"
+}
+
 variable "tls" {
-  description = "With var.standalone: the item of the job's variable that holds a certificate, its chain and its key as PEM, for port 8080."
+  description = "With var.standalone: the item of the job's variable that holds a certificate, its chain and its key as PEM, for port 8080 and the console."
   type        = string
   default     = ""
 
@@ -278,6 +284,7 @@ job "faas-caravan" {
           standalone          = local.standalone
           relay               = local.standalone
           port                = local.standalone ? "8080" : "8081"
+          console_port        = var.console_port
           tls_cert_file       = local.tls_file
           tls_key_file        = local.tls_file
           reuse_port          = "true"

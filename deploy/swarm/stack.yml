@@ -2,8 +2,8 @@
 # says how to install it.
 #
 # The gateway answers on port 8080 of the node that GATEWAY_NODE names, and
-# functions reach it as http://gateway:8080. Nothing here needs IPVS or the
-# ingress mesh.
+# functions reach it as http://gateway:8080. The console is on port 8090 of that
+# node. Nothing here needs IPVS or the ingress mesh.
 version: "3.8"
 
 # A host's port and a volume stay behind when a task moves. The message has no
@@ -20,6 +20,7 @@ services:
     cap_drop: [ALL]
     environment:
       orchestrator: swarm
+      console_port: "8090"
       write_timeout: 5m
       queue_url: nats://queue:4222
       insecure_registries: ${INSECURE_REGISTRIES:-}
@@ -39,6 +40,32 @@ services:
         failure_action: rollback
       rollback_config:
         order: start-first
+      restart_policy:
+        delay: 1s
+
+  # Holds the host's port for the provider, which could not start beside its
+  # predecessor if it had one of its own.
+  console:
+    image: ${PROVIDER_IMAGE:-localhost/faas-caravan:local}
+    command: [relay]
+    read_only: true
+    cap_drop: [ALL]
+    environment:
+      relay_listen: 0.0.0.0:8090
+      relay_to: provider:8090
+    ports:
+      - target: 8090
+        published: ${CONSOLE_PORT:-8090}
+        mode: host
+    networks: [openfaas]
+    healthcheck:
+      disable: true # the image's is the provider's
+    stop_grace_period: 1s # an open page never ends its connection, and makes another by itself
+    deploy:
+      endpoint_mode: dnsrr
+      placement: *gateway-node
+      resources:
+        limits: {memory: 128M}
       restart_policy:
         delay: 1s
 

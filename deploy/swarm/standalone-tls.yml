@@ -1,5 +1,5 @@
-# Serves port 8080 with TLS. Lay it over standalone.yml. The secret is one PEM
-# file with the certificate, its chain and its key. Functions still call
+# Serves port 8080 and the console with TLS. Lay it over standalone.yml. The secret
+# is one PEM file with the certificate, its chain and its key. Functions still call
 # http://gateway:8080, which then serves nothing but calls.
 version: "3.8"
 

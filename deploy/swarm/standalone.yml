@@ -2,7 +2,7 @@
 # of stack.yml. docs/standalone.md says how to install it.
 #
 # Port 8080 of every node leads to the providers through the ingress mesh, and
-# functions reach them as http://gateway:8080.
+# functions reach them as http://gateway:8080. Port 8090 leads to the console.
 version: "3.8"
 
 x-process: &process
@@ -20,11 +20,15 @@ services:
       standalone: "true"
       port: "8081" # published as 8080
       inner_port: "8080" # for functions, and never published, since it stays plain when the other has TLS
+      console_port: "8090"
       write_timeout: 5m
       queue_url: nats://queue:4222
       insecure_registries: ${INSECURE_REGISTRIES:-}
     ports:
       - {target: 8081, published: 8080, mode: ingress}
+      - target: 8090
+        published: ${CONSOLE_PORT:-8090}
+        mode: ingress
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
     networks:

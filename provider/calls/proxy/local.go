@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,10 +22,12 @@ import (
 // ErrNotRun means that the function has not seen the call, which is to be made again.
 var ErrNotRun = errors.New("no replica took the call")
 
-// Local is a POST that the provider makes by itself. It waits for a replica without a
+// Local is a call that the provider makes by itself. It waits for a replica without a
 // limit, behind every other call, and does not count toward Config.HoldLimit.
 type Local struct {
 	Function spec.ID
+	// Method is by default POST.
+	Method string
 	// Caller is the token's name that the function is told, if any. A private function takes every local call.
 	Caller string
 	// Path is empty, or starts with / or ?. Header holds lines that each end in CRLF.
@@ -55,7 +58,7 @@ func (p *Proxy) Call(ctx context.Context, local Local) (Outcome, error) {
 	request := new(fasthttp.RequestCtx)
 	request.Init2(caller, nil, true)
 	defer request.Response.Reset()
-	head := "POST " + pathPrefix + local.Function.String() + local.Path + " HTTP/1.1\r\n" + local.Header + "\r\n"
+	head := cmp.Or(local.Method, http.MethodPost) + " " + pathPrefix + local.Function.String() + local.Path + " HTTP/1.1\r\n" + local.Header + "\r\n"
 	if err := request.Request.Header.Read(bufio.NewReaderSize(strings.NewReader(head), len(head))); err != nil {
 		return Outcome{}, errors.New("the call's path or headers are not valid HTTP")
 	}

@@ -47,11 +47,7 @@ func (p *Peers) Undrained(ctx context.Context, f *record.Function, version orche
 	return all, nil
 }
 
-type answer interface {
-	Loads | []orchestrators.WorkloadID
-}
-
-func ask[T answer](ctx context.Context, p *Peers, member record.Member, path string) (T, error) {
+func ask[T any](ctx context.Context, p *Peers, member record.Member, path string) (T, error) {
 	var answer T
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

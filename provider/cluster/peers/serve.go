@@ -52,6 +52,11 @@ func (p *Peers) Handler(local Local) http.Handler {
 		}
 		_ = json.NewEncoder(w).Encode(undrained)
 	})
+	return p.Guard(routes)
+}
+
+// Guard lets only this installation's providers through.
+func (p *Peers) Guard(routes http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key := p.members().Key
 		if key == "" || !hmac.Equal([]byte(r.Header.Get("Authorization")), []byte(credential(key, p.config.ID))) {

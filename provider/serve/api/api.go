@@ -42,6 +42,8 @@ type Writes interface {
 type Functions interface {
 	Status(ctx context.Context, id spec.ID) (report.Function, error)
 	List(namespace string) ([]report.Function, error)
+	// All lists every namespace, in no order. The slice is the caller's.
+	All() []report.Function
 	Replicas(ctx context.Context, id spec.ID) ([]report.Replica, error)
 	// Usage returns nil if it is unknown. Replicas then has the same figures.
 	Usage(ctx context.Context, id spec.ID) *report.Usage
@@ -100,14 +102,18 @@ func New(config Config) *API {
 // Serve answers any request that is not a call to a function.
 func (a *API) Serve(c *fasthttp.RequestCtx) {
 	r := &request{RequestCtx: c}
-	if err := a.dispatch(r); err != nil {
-		a.refuse(r, err)
-	}
-	a.logWrite(r)
+	a.finish(r, a.dispatch(r))
 	// What is left of a streamed body would be read as the next request.
 	if length := c.Request.Header.ContentLength(); !r.bodyRead && (length > 0 || length == chunked) {
 		c.SetConnectionClose()
 	}
+}
+
+func (a *API) finish(r *request, err error) {
+	if err != nil {
+		a.refuse(r, err)
+	}
+	a.logWrite(r)
 }
 
 // logWrite leaves out the body and the answer, which may hold values.

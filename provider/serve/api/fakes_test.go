@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -98,6 +99,11 @@ func (c *control) List(string) ([]report.Function, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.functions, c.err
+}
+
+func (c *control) All() []report.Function {
+	functions, _ := c.List("")
+	return slices.Clone(functions)
 }
 
 func (c *control) Replicas(context.Context, spec.ID) ([]report.Replica, error) {

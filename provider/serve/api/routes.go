@@ -89,13 +89,21 @@ func (a *API) dispatch(r *request) error {
 		}
 		return a.health(r)
 	}
-	routes, name := a.routesAt(path)
-	if routes == nil && !strings.HasPrefix(path, "/system/") {
-		return noRoute(path)
+	if !strings.HasPrefix(path, "/system/") {
+		if routes, _ := a.routesAt(path); routes == nil {
+			return noRoute(path)
+		}
 	}
 	if r.caller = a.config.Guard.Login(r.RequestCtx); r.caller.Refused != nil {
 		return r.caller.Refused
 	}
+	return a.route(r)
+}
+
+// route serves a request whose caller is known.
+func (a *API) route(r *request) error {
+	path := strings.TrimSuffix(string(r.Path()), "/")
+	routes, name := a.routesAt(path)
 	var allowed []string
 	for _, route := range routes {
 		if route.method == string(r.Method()) {

@@ -63,6 +63,8 @@ type Port struct {
 	TLS     *tls.Config
 	// Handler, if set, gets every request, in place of the server's two.
 	Handler fasthttp.RequestHandler
+	// Management gives the port the certificate of Config.Port, and has its Handler's requests treated as the API's.
+	Management bool
 	// Limited, if set, says which callers' addresses get only a share of the connections.
 	Limited func(netip.Addr) bool
 
@@ -106,6 +108,9 @@ func New(config Config, calls, management fasthttp.RequestHandler) (*Server, err
 		s.ports = append(s.ports, Port{Setting: "inner_port", Number: config.InnerPort, onlyCalls: main.TLS != nil})
 	}
 	for i, port := range s.ports {
+		if port.Management {
+			s.ports[i].TLS = main.TLS
+		}
 		for _, earlier := range s.ports[:i] {
 			if port.Number != 0 && port.Number == earlier.Number {
 				return nil, fmt.Errorf("%s and %s are both %d: change one", earlier.Setting, port.Setting, port.Number)
@@ -210,6 +215,8 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	switch {
 	case c.overloaded:
 		refuseOverload(ctx)
+	case l.port.Management:
+		s.manage(ctx, c.conn, l.port.Handler)
 	case l.port.Handler != nil:
 		l.port.Handler(ctx)
 	case isCall(ctx):
@@ -218,7 +225,7 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 		ctx.Error("this port is not encrypted, so it serves only calls: use the API over TLS\n", http.StatusForbidden)
 		ctx.SetConnectionClose()
 	default:
-		s.manage(ctx, c.conn)
+		s.manage(ctx, c.conn, s.management)
 	}
 }
 
@@ -228,14 +235,14 @@ func isCall(ctx *fasthttp.RequestCtx) bool {
 	return bytes.HasPrefix(path, []byte("/function/")) || bytes.HasPrefix(path, []byte("/async-function/")) && !ctx.IsDelete()
 }
 
-func (s *Server) manage(ctx *fasthttp.RequestCtx, c *conn) {
+func (s *Server) manage(ctx *fasthttp.RequestCtx, c *conn, handle fasthttp.RequestHandler) {
 	_ = ctx.SetWriteDeadline(time.Now().Add(s.config.WriteTimeout))
 	waited := c.claim.In(&c.listener.waiting)
 	if !c.claim.Move(&c.listener.management, managementRequestCost(&ctx.Request.Header)) {
 		refuseOverload(ctx)
 		return
 	}
-	s.management(ctx)
+	handle(ctx)
 	if ctx.Response.IsBodyStream() {
 		c.endless.Store(true)
 		return
