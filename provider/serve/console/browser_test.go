@@ -101,9 +101,7 @@ func TestInABrowser(t *testing.T) {
 		logsInAndSeesAFirstFunctionArrive, searchesAndSteersByKeyboard, callsAndReadsLogsAsText,
 		fitsAPhoneAndFollowsDarkMode, keepsTheLoginFromAFunctionsPage, losesThePageWithItsToken,
 	} {
-		began := time.Now()
 		part(b, n)
-		t.Log(time.Since(began))
 	}
 }
 
