@@ -44,25 +44,12 @@ func (TCP) Listen(port int, shared bool) (Listener, error) {
 	return tcpListener{l.(*net.TCPListener)}, nil
 }
 
-type tcpConn struct{ *net.TCPConn }
-
-// newTCPConn limits what the kernel queues for a slow reader: by default megabytes,
-// which count against the cgroup. Data on its way is not limited, so neither is speed.
-func newTCPConn(conn *net.TCPConn) tcpConn {
-	const maxUnsent = 64 << 10
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = controlRaw(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) })
-	}
-	return tcpConn{conn}
-}
-
-func (c tcpConn) Reset() error   { return errors.Join(c.SetLinger(0), c.Close()) }
-func (c tcpConn) Readable() bool { return poll(c, unix.POLLIN) }
-func (c tcpConn) HungUp() bool   { return poll(c, pollHangUp) }
-
 type tcpListener struct{ *net.TCPListener }
 
-func (l tcpListener) Readable() bool { return poll(l, unix.POLLIN) }
+func (l tcpListener) Readable() bool {
+	raw, err := l.SyscallConn()
+	return err != nil || poll(raw, unix.POLLIN)
+}
 
 func (l tcpListener) Accept() (net.Conn, error) {
 	conn, err := l.AcceptTCP()
@@ -73,22 +60,9 @@ func (l tcpListener) Accept() (net.Conn, error) {
 }
 
 // poll also reports true for a socket that is closed or broken.
-func poll(socket syscall.Conn, events int16) bool {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return true
-	}
-	var ready int
-	err = raw.Control(func(fd uintptr) {
-		watched := []unix.PollFd{{Fd: int32(fd), Events: events}}
-		for {
-			var err error
-			if ready, err = unix.Poll(watched, 0); !errors.Is(err, unix.EINTR) {
-				return
-			}
-		}
-	})
-	return err != nil || ready > 0
+func poll(raw syscall.RawConn, events int16) (ready bool) {
+	err := raw.Control(func(fd uintptr) { ready = isReady(fd, events) })
+	return err != nil || ready
 }
 
 func controlRaw(raw syscall.RawConn, do func(fd int) error) error {
