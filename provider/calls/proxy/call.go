@@ -46,6 +46,8 @@ type call struct {
 	// The request's header is not read once an upload runs, since trailers are added to it.
 	headOnly, http11, webSocket bool
 	bodyLength                  int // or chunked
+	// wholeChunks is a chunked body, with its framing, if all of it came with the header.
+	wholeChunks []byte
 
 	claim    *budget.Claim
 	reserved int // what reserve has added to the claim
@@ -182,17 +184,22 @@ func (c *call) find() error {
 
 // attempt tries the ticket's replica. It returns a refusal only if the function provably did not run.
 func (c *call) attempt() (*refusal, error) {
-	if c.conn == nil || !c.conn.usable() {
+	if err := c.buildRequest(); err != nil {
+		return nil, err
+	}
+	sent := c.sendOnIdle()
+	if sent == 0 {
 		if why, err := c.dial(); why != nil || err != nil {
 			return why, err
 		}
+		c.startTimeout()
+		if sent, _ = c.conn.Write(c.request); sent == 0 {
+			return &hungUp, nil
+		}
 	}
-	sent, err := c.sendRequest()
-	if err != nil {
-		return nil, err
-	}
-	if sent == 0 {
-		return &hungUp, nil
+	// If the write broke off, reading the reply tells why.
+	if sent == len(c.request) && c.streamsBody() {
+		c.startUpload()
 	}
 	if err := c.readReplyHeader(); err != nil {
 		if c.closedBeforeRequest(sent) {

@@ -20,9 +20,6 @@ type conn struct {
 	idleSince time.Time
 }
 
-// usable reports whether an idle connection is still open and silent.
-func (c *conn) usable() bool { return !c.Readable() }
-
 // dial gives the call a new connection in place of any that it has.
 func (c *call) dial() (*refusal, error) {
 	if c.conn != nil {

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// bufferSize is the unit in which large bodies are copied, and the limit on a reply's headers.
-	bufferSize      = 64 << 10
-	smallBufferSize = 4 << 10
+	// bufferSize is that of a reply's reader, and so the limit on its headers.
+	bufferSize = 64 << 10
+	// A body is copied through a small buffer until it has proved large.
+	smallBufferSize, largeBufferSize = 4 << 10, 256 << 10
 )
 
 // What a call is charged, in bytes, beside what the server charges for its connection and header.
@@ -72,7 +73,7 @@ func (c *call) awaitMemory(ctx context.Context) error {
 
 var (
 	smallBuffers = sync.Pool{New: func() any { return new([smallBufferSize]byte) }}
-	largeBuffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+	largeBuffers = sync.Pool{New: func() any { return new([largeBufferSize]byte) }}
 )
 
 // A copyBuffer starts small. Without memory to enlarge it, a body is slower but does not fail.
@@ -89,9 +90,9 @@ func newCopyBuffer(claim *budget.Claim) *copyBuffer {
 // enlarge is for a body that has proved large. It does not keep the content.
 func (b *copyBuffer) enlarge() {
 	b.queued = b.queued || b.claim.Grow(queueCost)
-	if len(b.bytes) < bufferSize && b.claim.GrowIfSpare(bufferSize) {
+	if len(b.bytes) < largeBufferSize && b.claim.GrowIfSpare(largeBufferSize) {
 		smallBuffers.Put((*[smallBufferSize]byte)(b.bytes))
-		b.bytes = largeBuffers.Get().(*[bufferSize]byte)[:]
+		b.bytes = largeBuffers.Get().(*[largeBufferSize]byte)[:]
 	}
 }
 
@@ -99,10 +100,10 @@ func (b *copyBuffer) release() {
 	if b.queued {
 		b.claim.Add(-queueCost)
 	}
-	if len(b.bytes) < bufferSize {
+	if len(b.bytes) < largeBufferSize {
 		smallBuffers.Put((*[smallBufferSize]byte)(b.bytes))
 		return
 	}
-	largeBuffers.Put((*[bufferSize]byte)(b.bytes))
-	b.claim.Add(-bufferSize)
+	largeBuffers.Put((*[largeBufferSize]byte)(b.bytes))
+	b.claim.Add(-largeBufferSize)
 }

@@ -79,6 +79,7 @@ func (c *call) relayReply() error {
 	header, response := &c.reply.Header, &c.ctx.Response
 	c.status = header.StatusCode()
 	length := header.ContentLength()
+	buffered, _ := c.replies.Peek(c.replies.Buffered())
 	switch {
 	case c.status == http.StatusSwitchingProtocols:
 		c.tunnel()
@@ -87,11 +88,13 @@ func (c *call) relayReply() error {
 		if length >= 0 {
 			response.Header.SetContentLength(length)
 		}
-	case length >= 0 && length <= c.replies.Buffered():
-		body, _ := c.replies.Peek(length)
-		response.SetBody(body)
+	case length >= 0 && length <= len(buffered):
+		response.SetBody(buffered[:length])
 		_, _ = c.replies.Discard(length)
+	case length == chunked && wholeChunks(buffered, response.AppendBody):
+		_, _ = c.replies.Discard(len(buffered))
 	default:
+		response.ResetBody()
 		return c.streamReply()
 	}
 	c.keepConn = !header.ConnectionClose()
@@ -109,7 +112,13 @@ func (c *call) copyReplyHeader() {
 	connection := from.PeekAll(fasthttp.HeaderConnection)
 	keepTrailers := from.ContentLength() == chunked && c.http11
 	for name, value := range from.All() {
-		if !hopByHop(name, connection) && (keepTrailers || string(name) != fasthttp.HeaderTrailer) {
+		switch {
+		case hopByHop(name, connection), string(name) == fasthttp.HeaderTrailer && !keepTrailers:
+		case string(name) == fasthttp.HeaderDate:
+			// The server writes its own.
+		case string(name) == fasthttp.HeaderContentType:
+			to.SetContentTypeBytes(value)
+		default:
 			to.AddBytesKV(name, value)
 		}
 	}
@@ -117,10 +126,10 @@ func (c *call) copyReplyHeader() {
 
 func (c *call) finishHeader() {
 	header := &c.ctx.Response.Header
-	if len(header.Peek(headerCallID)) == 0 {
+	if len(header.PeekCanonical([]byte(headerCallID))) == 0 {
 		header.AddBytesV(headerCallID, c.callID)
 	}
-	if len(header.Peek(headerStartTime)) == 0 {
+	if len(header.PeekCanonical([]byte(headerStartTime))) == 0 {
 		header.AddBytesV(headerStartTime, c.startTime)
 	}
 	// Said now, or the caller might send its next call into a connection about to close.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/faas-caravan/faas-caravan/provider/internal/socket"
 )
 
 const (
@@ -25,44 +27,67 @@ func (c *call) readRequestHeader() {
 	if length := header.ContentLength(); length >= chunked {
 		c.bodyLength = length
 	}
-	c.webSocket = c.http11 && c.bodyLength == 0 && header.ConnectionUpgrade() &&
-		bytes.EqualFold(header.Peek(fasthttp.HeaderUpgrade), []byte("websocket"))
+	if c.bodyLength == chunked {
+		c.findWholeChunks()
+	}
+	c.webSocket = c.http11 && c.bodyLength == 0 &&
+		bytes.EqualFold(header.PeekCanonical([]byte(fasthttp.HeaderUpgrade)), []byte("websocket")) && header.ConnectionUpgrade()
 
-	c.pinned = bytes.EqualFold(header.Peek(headerRevision), []byte("newest"))
+	c.pinned = bytes.EqualFold(header.PeekCanonical([]byte(headerRevision)), []byte("newest"))
 
-	if c.callID = append(c.callID[:0], header.Peek(headerCallID)...); len(c.callID) == 0 {
+	if c.callID = append(c.callID[:0], header.PeekCanonical([]byte(headerCallID))...); len(c.callID) == 0 {
 		c.callID = appendCallID(c.callID)
 	}
-	if c.startTime = append(c.startTime[:0], header.Peek(headerStartTime)...); len(c.startTime) == 0 {
+	if c.startTime = append(c.startTime[:0], header.PeekCanonical([]byte(headerStartTime))...); len(c.startTime) == 0 {
 		c.startTime = strconv.AppendInt(c.startTime, c.ctx.Time().UnixNano(), 10)
 	}
 	c.request = c.request[:0]
 }
 
-func (c *call) streamsBody() bool { return c.bodyLength == chunked || c.bodyLength > maxInlineBody }
-
-// sendRequest writes the request and starts the upload of a streamed body.
-// It returns how many bytes the connection took.
-func (c *call) sendRequest() (sent int, err error) {
-	if len(c.request) == 0 {
-		if err := c.buildRequest(); err != nil {
-			return 0, err
-		}
-	}
-	now := time.Now()
-	c.deadline = now.Add(c.timeout)
-	// On a closed connection these fail, and so does the write.
-	_ = c.conn.SetReadDeadline(now.Add(min(c.timeout, checkInterval)))
-	_ = c.conn.SetWriteDeadline(c.deadline)
-	// If the write breaks off, reading the reply tells why.
-	if sent, _ = c.conn.Write(c.request); sent == len(c.request) && c.streamsBody() {
-		c.startUpload()
-	}
-	return sent, nil
+// A session is a caller's connection, as package server passes it on.
+type session interface {
+	AfterHeader(*fasthttp.RequestHeader) []byte
 }
 
-// buildRequest is done once, as an inline body can be read only once.
+// findWholeChunks spares a small body the upload. The gateway sends every body in chunks.
+func (c *call) findWholeChunks() {
+	if caller, ok := c.ctx.Conn().(session); ok {
+		if early := caller.AfterHeader(&c.ctx.Request.Header); wholeChunks(early, func([]byte) {}) {
+			c.wholeChunks = early
+		}
+	}
+}
+
+func (c *call) streamsBody() bool {
+	return c.bodyLength == chunked && c.wholeChunks == nil || c.bodyLength > maxInlineBody
+}
+
+// sendOnIdle uses the kept-alive connection, if the call has one that is still open
+// and silent. It returns how many bytes of the request that took.
+func (c *call) sendOnIdle() (sent int) {
+	if c.conn == nil {
+		return 0
+	}
+	c.startTimeout()
+	if c.streamsBody() {
+		return socket.SendIfIdle(c.conn.Conn, c.request)
+	}
+	return socket.Prompt(c.conn.Conn, c.request)
+}
+
+func (c *call) startTimeout() {
+	now := time.Now()
+	c.deadline = now.Add(c.timeout)
+	// If these fail, so does the write.
+	_ = c.conn.SetReadDeadline(now.Add(min(c.timeout, checkInterval)))
+	_ = c.conn.SetWriteDeadline(c.deadline)
+}
+
+// buildRequest does its work once, as an inline body can be read only once.
 func (c *call) buildRequest() error {
+	if len(c.request) > 0 {
+		return nil
+	}
 	header := &c.ctx.Request.Header
 	out := append(append(c.request, header.Method()...), ' ')
 	if !bytes.HasPrefix(c.subPath, []byte("/")) {
@@ -81,19 +106,27 @@ func (c *call) buildRequest() error {
 		out = append(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n"...)
 	case c.bodyLength == chunked:
 		out = append(out, "Transfer-Encoding: chunked\r\n"...)
-	case len(header.Peek(fasthttp.HeaderContentLength)) > 0:
+	case len(header.PeekCanonical([]byte(fasthttp.HeaderContentLength))) > 0:
 		out = append(strconv.AppendInt(append(out, "Content-Length: "...), int64(c.bodyLength), 10), "\r\n"...)
 	}
 	c.request = append(out, "\r\n"...)
-
-	if c.bodyLength > 0 && !c.streamsBody() {
-		start := len(c.request)
-		c.request = slices.Grow(c.request, c.bodyLength)[:start+c.bodyLength]
-		if _, err := io.ReadFull(c.ctx.RequestBodyStream(), c.request[start:]); err != nil {
-			return errBadBody
-		}
+	if c.bodyLength != 0 && !c.streamsBody() && c.appendInlineBody() != nil {
+		return errBadBody
 	}
 	return nil
+}
+
+func (c *call) appendInlineBody() (err error) {
+	body := c.ctx.RequestBodyStream()
+	if c.bodyLength == chunked {
+		c.request = append(c.request, c.wholeChunks...)
+		_, err = io.Copy(io.Discard, body)
+		return err
+	}
+	start := len(c.request)
+	c.request = slices.Grow(c.request, c.bodyLength)[:start+c.bodyLength]
+	_, err = io.ReadFull(body, c.request[start:])
+	return err
 }
 
 func (c *call) appendHeaders(out []byte) []byte {

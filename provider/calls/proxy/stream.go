@@ -17,6 +17,8 @@ import (
 type replyStream struct {
 	call *call
 	body io.Reader
+	// chunksTo, if set, gets each piece after the first as a chunk, in one write where the server would make three.
+	chunksTo io.Writer
 }
 
 func (c *call) streamReply() error {
@@ -76,6 +78,8 @@ func (s *replyStream) WriteTo(w io.Writer) (int64, error) {
 	if from.ContentLength() >= 0 {
 		// The server flushes chunks, but would sit on the pieces of a body with a length.
 		w = s.call.ctx.Conn()
+	} else {
+		s.chunksTo = s.call.ctx.Conn()
 	}
 	written, err := s.copyTo(w)
 	for name := range from.Trailers() {
@@ -95,29 +99,34 @@ func (s *replyStream) copyTo(w io.Writer) (written int64, err error) {
 	if c.replies.Buffered() >= smallBufferSize {
 		buffer.enlarge()
 	}
-	var sent, filled int
-	flush := func() error {
-		if sent == filled {
+	sent, filled := chunkPrefix, chunkPrefix
+	flush := func() (err error) {
+		switch {
+		case sent == filled:
 			return nil
+		case s.chunksTo != nil && written > 0:
+			err = writeChunk(s.chunksTo, buffer.bytes[sent-chunkPrefix:], filled-sent)
+		default:
+			_, err = w.Write(buffer.bytes[sent:filled])
 		}
-		n, err := w.Write(buffer.bytes[sent:filled])
-		written, sent, c.neutral = written+int64(n), filled, err != nil
+		written, sent, c.neutral = written+int64(filled-sent), filled, err != nil
 		return err
 	}
 	c.beforeRead = flush
 	for {
-		n, readErr := s.body.Read(buffer.bytes[filled:])
+		end := len(buffer.bytes) - len(crlf)
+		n, readErr := s.body.Read(buffer.bytes[filled:end])
 		filled += n
-		if readErr == nil && filled < len(buffer.bytes) && c.replies.Buffered() > 0 {
+		if readErr == nil && filled < end && c.replies.Buffered() > 0 {
 			continue
 		}
 		if err := flush(); err != nil {
 			return written, err
 		}
-		if filled == len(buffer.bytes) {
+		if filled == end {
 			buffer.enlarge()
 		}
-		sent, filled = 0, 0
+		sent, filled = chunkPrefix, chunkPrefix
 		if errors.Is(readErr, io.EOF) && (c.readErr == nil || c.reply.Header.ContentLength() < chunked) {
 			c.keepConn = c.readErr == nil && !c.reply.Header.ConnectionClose()
 			return written, nil

@@ -5,21 +5,15 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/faas-caravan/faas-caravan/provider/internal/budget"
 )
 
-const (
-	// maxReplay is the largest body that is kept, to be sent again after a watchdog's
-	// 429. It is also how much a watchdog reads before it gives that answer.
-	maxReplay = 256 << 10
-
-	chunkPrefix = len("ffff\r\n")
-	lastChunk   = "0\r\n\r\n"
-)
+// maxReplay is the largest body that is kept, to be sent again after a watchdog's
+// 429. It is also how much a watchdog reads before it gives that answer.
+const maxReplay = 256 << 10
 
 // An upload copies a request's body to the replica while the call reads the
 // reply, so that a function may answer before or while it reads.
@@ -108,21 +102,6 @@ func (u *upload) keep(piece []byte) {
 	if more := cap(u.kept) - before; more > 0 && !u.claim.Grow(more) {
 		u.kept, u.keeping = nil, false
 	}
-}
-
-// frameChunk frames, in place, the n bytes that start at buffer[chunkPrefix].
-func frameChunk(buffer []byte, n int, last bool) []byte {
-	chunk := buffer[chunkPrefix:chunkPrefix]
-	if n > 0 {
-		var room [chunkPrefix]byte
-		prefix := append(strconv.AppendInt(room[:0], int64(n), 16), "\r\n"...)
-		chunk = append(buffer[chunkPrefix-len(prefix):chunkPrefix+n], "\r\n"...)
-		copy(chunk, prefix)
-	}
-	if last {
-		chunk = append(chunk, lastChunk...)
-	}
-	return chunk
 }
 
 // stop ends the upload, and reports whether the replica got the whole body.

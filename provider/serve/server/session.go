@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -130,6 +131,19 @@ func (c *session) remember(read []byte) {
 		c.recent = c.recent[:copy(c.recent, c.recent[excess:])]
 	}
 	c.recent = append(c.recent, read...)
+}
+
+// AfterHeader returns what was read together with the request's header. It is nil
+// if that is not known, as for a request that is pipelined or fills the buffer.
+func (c *session) AfterHeader(header *fasthttp.RequestHeader) []byte {
+	if len(c.recent) == smallBuffer {
+		return nil
+	}
+	_, lines, _ := bytes.Cut(c.recent, []byte("\n"))
+	if after, ok := bytes.CutPrefix(lines, header.RawHeaders()); ok {
+		return after
+	}
+	return nil
 }
 
 // endHeader also charges a pipelined header, which was read with the request before it.

@@ -64,7 +64,7 @@ func Wanted(c *fasthttp.RequestCtx) bool {
 	if bytes.HasPrefix(c.URI().PathOriginal(), []byte(callback.AsyncRoute)) {
 		return true
 	}
-	value := c.Request.Header.Peek(proxy.HeaderAsync)
+	value := c.Request.Header.PeekCanonical([]byte(proxy.HeaderAsync))
 	if len(value) == 0 {
 		return false
 	}
