@@ -20,6 +20,9 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
+// rounds is how many turns each proxy has.
+const rounds = 5
+
 // replicas holds each function's addresses, by name.
 type replicas map[string][]string
 
@@ -52,93 +55,113 @@ func startBaseline(b *testing.B, targets replicas) (url string) {
 	return "http://" + process.Address(b) + ":" + port
 }
 
-const nginxConfig = `daemon off; pid /tmp/pid; worker_processes auto; events { worker_connections 8192; }
-http {
-	access_log off; keepalive_requests 1000000; client_max_body_size 0;
-	client_body_temp_path /tmp; proxy_temp_path /tmp; fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
-	proxy_http_version 1.1; proxy_set_header Connection ""; proxy_request_buffering off; proxy_max_temp_file_size 0;
-	%s
-	server { listen %s backlog=4096; %s }
-}`
-
-func startNginx(b *testing.B, targets replicas) (url string) {
-	var upstreams, locations strings.Builder
-	for name, addresses := range targets {
-		fmt.Fprintf(&upstreams, "upstream %s { server %s; keepalive 1024; keepalive_requests 1000000; }\n", name, strings.Join(addresses, "; server "))
-		fmt.Fprintf(&locations, "location /function/%s/ { proxy_pass http://%[1]s/; }\n", name)
-	}
-	process, port := cluster.NewProgram(b, "/usr/sbin/nginx", "-e", "stderr", "-c", "/nginx.conf"), cluster.FreePort()
-	copyProgram(b, process, "/usr/sbin/nginx")
-	process.WriteFile(b, "/nginx.conf", fmt.Sprintf(nginxConfig, &upstreams, port, &locations))
-	process.Launch(b)
-	return "http://" + process.Address(b) + ":" + port
-}
-
 // contest is the three proxies in front of the same replicas.
 type contest struct {
-	wrk                   wrk
-	ours, baseline, nginx string
-	targets               replicas
+	wrk            wrk
+	ours, baseline string
+	nginx          nginx
+	targets        replicas
 }
 
 func newContest(b *testing.B, provider *harness.Provider, targets replicas) contest {
-	c := contest{ours: provider.InnerURL(b), baseline: startBaseline(b, targets), nginx: startNginx(b, targets), targets: targets, wrk: startWrk(b)}
-	row("Calls a second (p99)", "faas-caravan", "baseline", "nginx", "direct", "ours / baseline")
+	c := contest{ours: provider.InnerURL(b), baseline: startBaseline(b, targets), nginx: startNginx(b, targets, ""), targets: targets, wrk: startWrk(b).brief()}
+	row("Calls a second (p99)", "faas-caravan", "nginx", "Baseline", "Direct", "÷ nginx", "÷ baseline")
 	return c
 }
 
 // run spreads the calls over every function. Direct calls go to one replica.
-func (c contest) run(b *testing.B, title string, connections, rounds int, request func(prefix string) string) {
+func (c contest) run(b *testing.B, title string, connections int, request func(prefix string) string) {
 	var proxied []string
 	direct := side{requests: []string{request("")}}
 	for name, addresses := range c.targets {
 		proxied, direct.url = append(proxied, request("/function/"+name)), "http://"+addresses[0]
 	}
-	s := c.wrk.race(b, connections, rounds, side{c.ours, proxied}, side{c.baseline, proxied}, side{c.nginx, proxied}, direct)
-	row(title, s[0].String(), s[1].String(), s[2].String(), s[3].String(), ratio(s[0].rate, s[1].rate))
+	s := c.wrk.race(b, connections, rounds, side{c.ours, proxied}, side{c.nginx.plain, proxied}, side{c.baseline, proxied})
+	row(title, s[0].String(), s[1].String(), s[2].String(), c.wrk.run(b, connections, direct).String(), ratio(s[0].rate, s[1].rate), ratio(s[0].rate, s[2].rate))
 }
 
 func tiny(prefix string) string { return get(prefix + "/ok") }
 
+func eachWay(size int, chunked bool) func(prefix string) string {
+	return func(prefix string) string {
+		return post(fmt.Sprintf("%s/bytes?n=%d&chunked=%t", prefix, size, chunked), size, chunked)
+	}
+}
+
 func BenchmarkCallsTiny(b *testing.B) {
 	provider, installation := startProvider(b)
 	fn := deployMany(b, provider.Client, 1, cluster.On(cluster.Main))[0]
-	c := newContest(b, provider, findReplicas(b, installation, fn))
-	c.run(b, "Tiny replies, 32 connections", 32, 5, tiny)
+	newContest(b, provider, findReplicas(b, installation, fn)).run(b, "Tiny replies", 32, tiny)
+}
 
-	through := func(url, scaleFromZero string) side {
-		gateway := cluster.StartGateway(b, url, "scale_from_zero="+scaleFromZero)
-		return side{"http://" + gateway.Address(b) + ":8080", []string{tiny("/function/" + fn.Name)}}
+func BenchmarkCallsThroughTheGateway(b *testing.B) {
+	provider, installation := startProvider(b)
+	fn := deployMany(b, provider.Client, 1, cluster.On(cluster.Main))[0]
+	gateway := func(url, scaleFromZero string) string {
+		return "http://" + cluster.StartGateway(b, url, "scale_from_zero="+scaleFromZero).Address(b) + ":8080"
 	}
-	s := c.wrk.race(b, 32, 5, through(c.ours, "false"), through(c.baseline, "true"))
-	row("The same through the gateway", s[0].String(), s[1].String(), "", "", ratio(s[0].rate, s[1].rate))
+	standalone, load := provider.InnerURL(b), startWrk(b).brief()
+	ours, baseline := gateway(standalone, "false"), gateway(startBaseline(b, findReplicas(b, installation, fn)), "true")
+	requests := []string{tiny("/function/" + fn.Name)}
+	s := load.race(b, 32, rounds, side{standalone, requests}, side{ours, requests}, side{baseline, requests})
+	row("Calls a second (p99)", "faas-caravan", "The gateway and the baseline", "Ratio")
+	row("Standalone", s[0].String(), s[2].String(), ratio(s[0].rate, s[2].rate))
+	row("Behind the gateway", s[1].String(), s[2].String(), ratio(s[1].rate, s[2].rate))
 }
 
 func BenchmarkCallsOfOtherShapes(b *testing.B) {
 	provider, installation := startProvider(b)
 	fn := deployMany(b, provider.Client, 1, cluster.On(cluster.Main))[0]
 	c := newContest(b, provider, findReplicas(b, installation, fn))
-	c.run(b, "1 connection", 1, 3, tiny)
-	c.run(b, "1,000 connections", 1000, 3, tiny)
-	for _, body := range []struct {
-		name string
-		size int
-	}{{"1 KiB", 1 << 10}, {"1 MiB", 1 << 20}} {
-		for _, chunked := range []bool{false, true} {
-			c.run(b, fmt.Sprintf("%s each way, chunked=%t", body.name, chunked), 32, 3, func(prefix string) string {
-				return post(fmt.Sprintf("%s/bytes?n=%d&chunked=%t", prefix, body.size, chunked), body.size, chunked)
-			})
-		}
+	c.run(b, "1 connection", 1, tiny)
+	c.run(b, "1,000 connections", 1000, tiny)
+	c.run(b, "1 KiB each way", 32, eachWay(1<<10, false))
+	c.run(b, "1 KiB each way, chunked", 32, eachWay(1<<10, true))
+	c.run(b, "1 MiB each way", 32, eachWay(1<<20, false))
+	c.run(b, "1 MiB each way, chunked", 32, eachWay(1<<20, true))
+}
+
+// The baseline has no TLS, tokens or domains.
+func BenchmarkCallsWithTLSTokenOrDomain(b *testing.B) {
+	waitUntilQuiet(b)
+	installation, publicPort := cluster.NewInstallation(b), cluster.FreePort()
+	provider := cluster.StartProvider(b, installation, "pin_images=false", "public_port="+publicPort)
+	open := deployMany(b, provider.Client, 1, cluster.On(cluster.Main), harness.Annotation("com.openfaas.domains", domain))[0]
+	private := deployMany(b, provider.Client, 1, cluster.On(cluster.Main), harness.Annotation("com.openfaas.private", "true"))[0]
+	made := harness.Run(b, provider.Command(b, "token", "create", "bench", "--role", "invoke"))
+	if made.Code != 0 {
+		b.Fatalf("token create: %+v", made)
 	}
+	secret := strings.TrimSpace(made.Stdout)
+	_, secure := startSecureProvider(b, installation)
+	mark, guarded := startNginx(b, findReplicas(b, installation, open), ""), startNginx(b, findReplicas(b, installation, private), secret)
+
+	load := startWrk(b).brief()
+	run := func(title, ours, theirs, request string) {
+		s := load.race(b, 32, rounds, side{ours, []string{request}}, side{theirs, []string{request}})
+		row(title, s[0].String(), s[1].String(), "", "", ratio(s[0].rate, s[1].rate), "")
+	}
+	run("TLS", secure, mark.secure, tiny("/function/"+open.Name))
+	run("A private function, with a token", provider.InnerURL(b), guarded.plain, get("/function/"+private.Name+"/ok", "Authorization: Bearer "+secret))
+	run("A domain", "http://"+provider.Address(b)+":"+publicPort, mark.public, tiny(""))
+}
+
+func startSecureProvider(b *testing.B, installation string) (provider *harness.Provider, url string) {
+	provider = cluster.NewProvider(b, installation, "pin_images=false", "tls_cert_file=/tls.pem", "tls_key_file=/tls.pem")
+	provider.WriteFile(b, "/tls.pem", certificateAndKey(b))
+	provider.Start(b)
+	return provider, strings.Replace(provider.InnerURL(b), "http:", "https:", 1)
 }
 
 func BenchmarkCallsOverManyReplicas(b *testing.B) {
-	for _, shape := range []struct{ functions, replicas int }{{1, 20}, {100, 1}} {
-		title := fmt.Sprintf("%d functions of %d replicas", shape.functions, shape.replicas)
-		b.Run(title, func(b *testing.B) {
+	for _, shape := range []struct {
+		title               string
+		functions, replicas int
+	}{{"20 replicas", 1, 20}, {"100 functions", 100, 1}} {
+		b.Run(shape.title, func(b *testing.B) {
 			provider, installation := startProvider(b)
-			functions := deployMany(b, provider.Client, shape.functions, harness.Replicas(shape.replicas), harness.Requests("", "5m"))
-			newContest(b, provider, findReplicas(b, installation, functions...)).run(b, title, 32, 3, tiny)
+			functions := deployMany(b, provider.Client, shape.functions, harness.Replicas(shape.replicas), harness.Requests("", "5m"), harness.Abrupt)
+			newContest(b, provider, findReplicas(b, installation, functions...)).run(b, shape.title, 32, tiny)
 		})
 	}
 }

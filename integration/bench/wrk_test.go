@@ -15,6 +15,9 @@ import (
 	"github.com/faas-caravan/faas-caravan/internal/must"
 )
 
+// domain is the host of every request.
+const domain = "bench.test"
+
 var absolutePath = regexp.MustCompile(`/\S+`)
 
 // copyProgram puts one of this machine's programs in the process's container, with its libraries.
@@ -29,15 +32,21 @@ func copyProgram(b *testing.B, process *harness.Process, path string) {
 }
 
 // wrk sends load from a container beside the provider's.
-type wrk struct{ *harness.Process }
+type wrk struct {
+	*harness.Process
+	seconds int // of each run
+}
 
 func startWrk(b *testing.B) wrk {
 	process := cluster.NewProgram(b, "/bin/sleep", "2h")
 	copyProgram(b, process, "/bin/sleep")
 	copyProgram(b, process, "/usr/bin/wrk")
 	process.Launch(b)
-	return wrk{process}
+	return wrk{process, 2}
 }
+
+// brief suits close sides: in short turns they see the same state of a shared machine.
+func (w wrk) brief() wrk { return wrk{w.Process, 1} }
 
 // side is one contender: where it listens, and the requests that each connection sends it in turn.
 type side struct {
@@ -46,8 +55,9 @@ type side struct {
 }
 
 type score struct {
-	rate float64
-	p99  time.Duration
+	calls float64
+	rate  float64
+	p99   time.Duration
 }
 
 func (s score) String() string { return fmt.Sprintf("%.0f (%s)", s.rate, ms(s.p99)) }
@@ -63,7 +73,7 @@ func (w wrk) race(b *testing.B, connections, rounds int, sides ...side) []score 
 	}
 	scores := make([]score, len(sides))
 	for i := range scores {
-		scores[i] = score{median(rates[i]), median(p99s[i])}
+		scores[i] = score{rate: median(rates[i]), p99: median(p99s[i])}
 	}
 	return scores
 }
@@ -73,7 +83,7 @@ local requests, turn = {%s}, 0
 function request() turn = turn %% #requests + 1; return requests[turn] end
 function done(summary, latency)
 	local e = summary.errors
-	print(string.format("result %%f %%d %%d", summary.requests * 1e6 / summary.duration, latency:percentile(99) * 1000, e.connect + e.read + e.write + e.status))
+	print(string.format("result %%d %%f %%d %%d", summary.requests, summary.requests * 1e6 / summary.duration, latency:percentile(99) * 1000, e.connect + e.read + e.write + e.status))
 end`
 
 func (w wrk) run(b *testing.B, connections int, s side) (result score) {
@@ -82,21 +92,21 @@ func (w wrk) run(b *testing.B, connections int, s side) (result score) {
 		quoted = append(quoted, fmt.Sprintf("%q", request))
 	}
 	w.WriteFile(b, "/load.lua", fmt.Sprintf(script, strings.Join(quoted, ",")))
-	output := w.Exec(b, "/usr/bin/wrk", "-t1", fmt.Sprint("-c", connections), "-d2s", "--timeout=10s", "-s/load.lua", s.url)
+	output := w.Exec(b, "/usr/bin/wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprint("-d", w.seconds), "--timeout=10s", "-s/load.lua", s.url)
 	_, figures, _ := strings.Cut(output, "result ")
 	var failed int
-	if _, err := fmt.Sscan(figures, &result.rate, &result.p99, &failed); err != nil || failed > 0 {
+	if _, err := fmt.Sscan(figures, &result.calls, &result.rate, &result.p99, &failed); err != nil || failed > 0 {
 		b.Fatalf("%s: %s", s.url, output)
 	}
 	return result
 }
 
 func get(path string, headers ...string) string {
-	return strings.Join(append([]string{"GET " + path + " HTTP/1.1", "Host: bench"}, headers...), "\r\n") + "\r\n\r\n"
+	return strings.Join(append([]string{"GET " + path + " HTTP/1.1", "Host: " + domain}, headers...), "\r\n") + "\r\n\r\n"
 }
 
 func post(path string, size int, chunked bool) string {
-	head, body := "POST "+path+" HTTP/1.1\r\nHost: bench\r\n", strings.Repeat("x", size)
+	head, body := "POST "+path+" HTTP/1.1\r\nHost: "+domain+"\r\n", strings.Repeat("x", size)
 	if chunked {
 		return fmt.Sprintf("%sTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", head, size, body)
 	}
