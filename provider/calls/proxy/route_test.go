@@ -48,7 +48,7 @@ func TestHoldEndsWithItsCause(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{HoldTimeout: 50 * time.Millisecond}, Events{})
 	r.Set(Route{Cause: "image not found"})
-	reply := r.post(inChunks("hi"))
+	reply := r.send(chunkedPost + "2\r\nhi\r\n").answer()
 	reply.want(t, 503, "fn: no replica after 0.05s: image not found\n")
 	equal(t, reply.Header.Get("Retry-After"), "1")
 	equal(t, reply.Close, true)
