@@ -12,7 +12,7 @@ const (
 	// bufferSize is that of a reply's reader, and so the limit on its headers.
 	bufferSize = 64 << 10
 	// A body is copied through a small buffer until it has proved large.
-	smallBufferSize, largeBufferSize = 4 << 10, 256 << 10
+	smallBufferSize, largeBufferSize = 4 << 10, 128 << 10
 )
 
 // What a call is charged, in bytes, beside what the server charges for its connection and header.

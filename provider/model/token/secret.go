@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"regexp"
 	"strings"
 )
 
@@ -27,17 +26,45 @@ func (s Secret) Name() string {
 // Hash is what is stored. The secret is too long to guess, so a slow hash would add nothing.
 func (s Secret) Hash() [sha256.Size]byte { return sha256.Sum256([]byte(s)) }
 
-// shape also matches a secret that has lost or gained a few characters, which is nearly as secret.
-var shape = regexp.MustCompile(prefix + `[a-z0-9-]{1,63}_[A-Z2-7]{20,40}`)
+// find also takes a secret that has lost or gained a few characters, which is nearly as secret.
+// It runs twice for each call with a token, where a regular expression is too slow.
+func find(text []byte) []byte {
+	const longestName, shortestRandom, longestRandom = 63, 20, 40
+	for {
+		start := bytes.Index(text, []byte(prefix))
+		if start < 0 {
+			return nil
+		}
+		text = text[start:]
+		name := span(text[len(prefix):], longestName, inName)
+		if rest, ok := bytes.CutPrefix(text[len(prefix)+name:], []byte("_")); ok && name > 0 {
+			if random := span(rest, longestRandom, inRandom); random >= shortestRandom {
+				return text[:len(text)-len(rest)+random]
+			}
+		}
+		text = text[len(prefix):]
+	}
+}
+
+func inName(c byte) bool   { return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' }
+func inRandom(c byte) bool { return 'A' <= c && c <= 'Z' || '2' <= c && c <= '7' }
+
+// span counts the bytes at the start of text that are in a set, up to a limit.
+func span(text []byte, limit int, in func(byte) bool) (n int) {
+	for n < min(len(text), limit) && in(text[n]) {
+		n++
+	}
+	return n
+}
 
 // In finds a secret in an Authorization header, however it is sent: as a Bearer, a password or a user.
 func In(authorization []byte) (Secret, bool) {
 	if len(authorization) == 0 {
 		return "", false
 	}
-	found := shape.Find(authorization)
+	found := find(authorization)
 	if found == nil {
-		found = shape.Find(Login(authorization))
+		found = find(Login(authorization))
 	}
 	return Secret(found), found != nil
 }

@@ -3,6 +3,7 @@ package token
 import (
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -62,5 +63,23 @@ func TestAFunctionsOwnCredentialIsNoToken(t *testing.T) {
 		if found, ok := In([]byte(header)); ok {
 			t.Errorf("%q gave %q", header, found)
 		}
+	}
+}
+
+func TestFindMatchesTheShapeOfASecret(t *testing.T) {
+	shape := regexp.MustCompile(prefix + `[a-z0-9-]{1,63}_[A-Z2-7]{20,40}`)
+	near := rapid.StringMatching(`(( |caravan_)?caravan_([a-z0-9-]{0,2}|[a-z]{62,64})_?([A-Z2-7]{19,21}|[A-Z]{39,41}|)[a18]?){0,3}`)
+	rapid.Check(t, func(t *rapid.T) {
+		text := near.Draw(t, "text")
+		if got, want := string(find([]byte(text))), shape.FindString(text); got != want {
+			t.Fatalf("%q gave %q, want %q", text, got, want)
+		}
+	})
+}
+
+func BenchmarkIn(b *testing.B) {
+	header := []byte("Bearer " + NewSecret("shop-ci"))
+	for b.Loop() {
+		In(header)
 	}
 }
