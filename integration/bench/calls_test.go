@@ -20,8 +20,12 @@ import (
 	"github.com/faas-caravan/faas-caravan/provider/model/spec"
 )
 
-// rounds is how many turns each proxy has.
-const rounds = 5
+const (
+	// rounds is how many turns each proxy has.
+	rounds = 5
+	// manySeconds is a turn on 1,000 connections. A shorter one would mostly time their opening.
+	manySeconds = 3
+)
 
 // replicas holds each function's addresses, by name.
 type replicas map[string][]string
@@ -114,11 +118,12 @@ func BenchmarkCallsOfOtherShapes(b *testing.B) {
 	fn := deployMany(b, provider.Client, 1, cluster.On(cluster.Main))[0]
 	c := newContest(b, provider, findReplicas(b, installation, fn))
 	c.run(b, "1 connection", 1, tiny)
-	c.run(b, "1,000 connections", 1000, tiny)
 	c.run(b, "1 KiB each way", 32, eachWay(1<<10, false))
 	c.run(b, "1 KiB each way, chunked", 32, eachWay(1<<10, true))
 	c.run(b, "1 MiB each way", 32, eachWay(1<<20, false))
 	c.run(b, "1 MiB each way, chunked", 32, eachWay(1<<20, true))
+	c.wrk.seconds = manySeconds
+	c.run(b, "1,000 connections", 1000, tiny)
 }
 
 // The baseline has no TLS, tokens or domains.

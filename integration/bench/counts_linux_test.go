@@ -30,7 +30,7 @@ func BenchmarkCountsForEachCall(b *testing.B) {
 	provider, installation := startProvider(b)
 	fn := deployMany(b, provider.Client, 1, cluster.On(cluster.Main))[0]
 	secureProvider, secure := startSecureProvider(b, installation)
-	mark, load, plain := startNginx(b, findReplicas(b, installation, fn), ""), startWrk(b).brief(), provider.InnerURL(b)
+	mark, load, plain := startNginx(b, findReplicas(b, installation, fn), ""), startWrk(b), provider.InnerURL(b)
 	systemCalls := systemCallEvent(b)
 	switches := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CONTEXT_SWITCHES}
 	nanoseconds := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_TASK_CLOCK}
@@ -50,6 +50,10 @@ func BenchmarkCountsForEachCall(b *testing.B) {
 		{"1 MiB each way", 32, eachWay(1<<20, false), provider, plain, mark.plain},
 		{"TLS", 32, tiny, secureProvider, secure, mark.secure},
 	} {
+		load := load.brief()
+		if shape.connections > 32 {
+			load.seconds = manySeconds
+		}
 		forEachCall := func(url string, counters ...counter) []float64 {
 			calls := load.run(b, shape.connections, side{url, []string{shape.request("/function/" + fn.Name)}}).calls
 			var counts []float64

@@ -10,9 +10,8 @@ import (
 
 const (
 	// bufferSize is that of a reply's reader, and so the limit on its headers.
-	bufferSize = 64 << 10
-	// A body is copied through a small buffer until it has proved large.
-	smallBufferSize, largeBufferSize = 4 << 10, 128 << 10
+	bufferSize      = 64 << 10
+	smallBufferSize = 4 << 10
 )
 
 // What a call is charged, in bytes, beside what the server charges for its connection and header.
@@ -71,28 +70,43 @@ func (c *call) awaitMemory(ctx context.Context) error {
 	return nil
 }
 
-var (
-	smallBuffers = sync.Pool{New: func() any { return new([smallBufferSize]byte) }}
-	largeBuffers = sync.Pool{New: func() any { return new([largeBufferSize]byte) }}
-)
+// copyTiers are the sizes of a copyBuffer. It takes one only while at most that part of the budget is used.
+var copyTiers = [...]struct {
+	size int
+	used float64
+	pool sync.Pool
+}{{size: smallBufferSize}, {size: bufferSize + smallBufferSize, used: 0.5}, {size: 256 << 10, used: 0.25}}
 
 // A copyBuffer starts small. Without memory to enlarge it, a body is slower but does not fail.
 type copyBuffer struct {
 	claim  *budget.Claim
 	bytes  []byte
+	pooled *[]byte // bytes, as its pool takes it
+	tier   int
 	queued bool // queueCost is in the claim
 }
 
 func newCopyBuffer(claim *budget.Claim) *copyBuffer {
-	return &copyBuffer{claim: claim, bytes: smallBuffers.Get().(*[smallBufferSize]byte)[:]}
+	b := &copyBuffer{claim: claim}
+	b.take()
+	return b
+}
+
+func (b *copyBuffer) take() {
+	tier := &copyTiers[b.tier]
+	if b.pooled, _ = tier.pool.Get().(*[]byte); b.pooled == nil {
+		b.pooled = new(make([]byte, tier.size))
+	}
+	b.bytes = *b.pooled
 }
 
 // enlarge is for a body that has proved large. It does not keep the content.
 func (b *copyBuffer) enlarge() {
 	b.queued = b.queued || b.claim.Grow(queueCost)
-	if len(b.bytes) < largeBufferSize && b.claim.GrowIfSpare(largeBufferSize) {
-		smallBuffers.Put((*[smallBufferSize]byte)(b.bytes))
-		b.bytes = largeBuffers.Get().(*[largeBufferSize]byte)[:]
+	if next := b.tier + 1; next < len(copyTiers) && b.claim.GrowIfSpare(copyTiers[next].size-len(b.bytes), copyTiers[next].used) {
+		copyTiers[b.tier].pool.Put(b.pooled)
+		b.tier = next
+		b.take()
 	}
 }
 
@@ -100,10 +114,8 @@ func (b *copyBuffer) release() {
 	if b.queued {
 		b.claim.Add(-queueCost)
 	}
-	if len(b.bytes) < largeBufferSize {
-		smallBuffers.Put((*[smallBufferSize]byte)(b.bytes))
-		return
+	if b.tier > 0 {
+		b.claim.Add(smallBufferSize - len(b.bytes))
 	}
-	largeBuffers.Put((*[largeBufferSize]byte)(b.bytes))
-	b.claim.Add(-largeBufferSize)
+	copyTiers[b.tier].pool.Put(b.pooled)
 }

@@ -123,7 +123,7 @@ func (s *replyStream) copyTo(w io.Writer) (written int64, err error) {
 		if err := flush(); err != nil {
 			return written, err
 		}
-		if filled == end {
+		if filled > end/4*3 {
 			buffer.enlarge()
 		}
 		sent, filled = chunkPrefix, chunkPrefix

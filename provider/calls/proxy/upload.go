@@ -89,7 +89,7 @@ func (u *upload) run() {
 			u.complete = err == nil
 			return
 		}
-		if n > smallBufferSize/2 {
+		if n > len(buffer.bytes)/2 {
 			buffer.enlarge()
 		}
 	}

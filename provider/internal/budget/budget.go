@@ -120,8 +120,9 @@ func (c *Claim) overflow(more int) bool {
 }
 
 // GrowIfSpare is Grow for memory that only adds speed, which must not crowd out other calls.
-func (c *Claim) GrowIfSpare(more int) bool {
-	return c.budget.hasSpare() && c.Grow(more)
+// It gives up if more than that part of the budget is used.
+func (c *Claim) GrowIfSpare(more int, part float64) bool {
+	return float64(c.budget.Used()) <= part*float64(c.budget.size) && c.Grow(more)
 }
 
 // Add records memory that is in use already or, if negative, no longer.
