@@ -20,7 +20,7 @@ services:
     cap_drop: [ALL]
     environment:
       orchestrator: swarm
-      console_port: "8090"
+      console_port: ${CONSOLE_LISTEN-8090} # empty for no console
       write_timeout: 5m
       queue_url: nats://queue:4222
       insecure_registries: ${INSECURE_REGISTRIES:-}

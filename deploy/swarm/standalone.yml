@@ -20,7 +20,7 @@ services:
       standalone: "true"
       port: "8081" # published as 8080
       inner_port: "8080" # for functions, and never published, since it stays plain when the other has TLS
-      console_port: "8090"
+      console_port: ${CONSOLE_LISTEN-8090} # empty for no console
       write_timeout: 5m
       queue_url: nats://queue:4222
       insecure_registries: ${INSECURE_REGISTRIES:-}

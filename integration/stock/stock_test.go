@@ -54,7 +54,7 @@ func TestStandaloneOnAStockKernel(t *testing.T) {
 
 	t.Run("only providers, agents and the queue, behind the mesh", func(t *testing.T) {
 		services := docker(t, "stack", "services", "--format", "{{.Name}} {{.Ports}}", "openfaas")
-		if want := regexp.MustCompile(`^openfaas_agent ?\nopenfaas_provider \*:8080->\d+/tcp\nopenfaas_queue$`); !want.MatchString(services) {
+		if want := regexp.MustCompile(`^openfaas_agent ?\nopenfaas_provider \*:8080->\d+/tcp, \*:8090->8090/tcp\nopenfaas_queue$`); !want.MatchString(services) {
 			t.Errorf("the services are %q", services)
 		}
 	})

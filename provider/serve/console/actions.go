@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"strconv"
 
@@ -49,6 +50,19 @@ func changeRollout(v visitor, form url.Values, action api.RolloutAction) error {
 	id, err := spec.ParseQualifiedID(form.Get("function"), "")
 	if err != nil {
 		return err
+	}
+	if shown := form.Get("shown"); shown != "" {
+		status, err := v.api.Function(id)
+		if err != nil {
+			return err
+		}
+		step := 0
+		if stage := status.Rollout.Stage; stage != nil {
+			step = stage.Step
+		}
+		if shown != fmt.Sprint(status.Revision, "/", step) {
+			return orchestrators.Errorf(orchestrators.ErrConflict, "%s has moved on since the page showed it: look again", id)
+		}
 	}
 	return v.api.ChangeRollout(id, action)
 }

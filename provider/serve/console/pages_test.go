@@ -65,6 +65,7 @@ func TestARolloutIsShownAndSteered(t *testing.T) {
 	n.deployed("PUT", "a", "two", steps)
 	admin.sees("/functions/a", "Step 1 of 2: 10% of calls", "Promote Abort", "Old Revision 1 one Replicas 1 of 1", "New Revision 2 two Replicas 1 of 1",
 		"Calls", "Errors", "Latency", "Replicas", "CPU", "Memory", "replica-", "available", "Revision 2", "by admin image: one -&gt; two", "Events", "rollout started")
+	n.want(admin.post("/do/promote", "function", "a", "shown", "1/0"), http.StatusConflict, "has moved on")
 	n.want(admin.post("/do/promote", "function", "a"), http.StatusOK)
 	admin.sees("/functions/a", "Step 2 of 2: 50% of calls")
 	n.want(admin.post("/do/abort", "function", "a"), http.StatusOK)
