@@ -70,6 +70,8 @@ func TestAFullQueueRefusesUntilCallsEnd(t *testing.T) {
 	equal(t, "a fourth call", got.status, 429)
 	equal(t, "Retry-After", got.header.Get("Retry-After"), "1")
 	p.submit("large", strings.Repeat("x", 1<<20))
+	// The refusal began a survey, which misses a call that is still being written.
+	r.await("the large call is counted", func() bool { return p.State().Bytes >= 1<<20 })
 	got = p.send("POST", "/async-function/large", nil)
 	equal(t, "a call beyond the bytes", got.status, 503)
 	equal(t, "Retry-After", got.header.Get("Retry-After"), "1")
