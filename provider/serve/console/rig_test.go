@@ -380,7 +380,7 @@ type stream struct {
 
 func (v visitor) follow(path string) stream {
 	v.Helper()
-	reply := v.open("GET", v.console+path, "", v.header()) //nolint:bodyclose // the stream or the test's end closes it
+	reply := v.open("GET", v.console+path, "", v.header())
 	v.Cleanup(func() { _ = reply.Body.Close() })
 	if reply.StatusCode != http.StatusOK {
 		v.Fatalf("%s: %s %s", path, reply.Status, must.Value(io.ReadAll(reply.Body)))
