@@ -68,11 +68,16 @@ func fold(list []report.Event, e report.Event) ([]report.Event, *report.Event) {
 		}
 	}
 	at := len(list)
-	for at > 0 && list[at-1].At.After(e.At) {
+	for at > 0 && follows(list[at-1], e) {
 		at--
 	}
 	list = slices.Insert(list, at, e)
 	return list, &list[at]
+}
+
+// follows puts a sick replica before the rollout that it starts in the same instant, whichever is stored first.
+func follows(a, b report.Event) bool {
+	return a.At.After(b.At) || a.At.Equal(b.At) && a.Kind == report.RolloutStarted && b.Kind == report.Unhealthy
 }
 
 // trim bounds a list, and never lets a busy night's scaling push out its one crash.
