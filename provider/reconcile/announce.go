@@ -51,6 +51,14 @@ func (l *loop) noteCounts(snapshot track.Snapshot) {
 	}
 }
 
+// keepCounts carries them over this loop's own write of the record, so that a change by hand just after it is still told.
+func (l *loop) keepCounts(snapshot track.Snapshot, plan rollout.Plan) {
+	stored := l.Store.Functions.Cached(string(l.function.Owner))
+	if stored.Value == plan.Function && l.countedAt == snapshot.Version {
+		l.countedAt = stored.Version
+	}
+}
+
 // announceRepairs logs the writes that undo a change made by hand.
 func (l *loop) announceRepairs(snapshot track.Snapshot, plan rollout.Plan) {
 	// Under a newer record, another provider may have made the change.

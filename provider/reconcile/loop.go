@@ -122,6 +122,7 @@ func (l *loop) pass(ctx context.Context) (time.Duration, error) {
 		}
 		defer l.writeSlots.Release(1)
 	}
+	defer l.keepCounts(snapshot, plan)
 	return 0, l.apply(ctx, snapshot, plan)
 }
 
