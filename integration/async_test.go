@@ -78,11 +78,20 @@ func TestAsyncCallFailsAndIsRetriedAndCancelled(t *testing.T) {
 	waitForCall(t, gateway, id, report.CallCancelled)
 
 	running := fn.Submit(t, "/sleep?for=5m", "", "")
-	fn.WaitInFlight(t, 1)
+	// The replica is asked, since a status counts only one provider's calls and any may deliver this.
+	waitAtReplica := func(calls int) {
+		harness.Eventually(t, harness.Patience, fmt.Sprint(calls, " calls at the replica"), func() error {
+			if got := fn.Info(t, "/stats").InFlight; got != calls {
+				return fmt.Errorf("it has %d", got)
+			}
+			return nil
+		})
+	}
+	waitAtReplica(1)
 	cluster.Provider(t).Do(t, http.MethodDelete, "/async-function/"+running, "").Want(t, http.StatusUnauthorized)
 	cluster.Provider(t).Cancel(t, running).Want(t, http.StatusAccepted)
 	cluster.Provider(t).Cancel(t, "no-such-call").Want(t, http.StatusNotFound)
-	fn.WaitInFlight(t, 0)
+	waitAtReplica(0)
 }
 
 func TestAsyncBacklogScalesUpAndFailsWithItsFunction(t *testing.T) {
