@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -111,6 +112,15 @@ func TestAsyncBacklogScalesUpAndFailsWithItsFunction(t *testing.T) {
 			}
 			running := harness.Decode[api.AsyncList](t, cluster.Gateway.Get(t, asyncCalls+"?state=running&function="+fn.Name)).Calls
 			fn.Delete(t)
+			// A provider that has yet to hear of that would deliver the next calls once these end.
+			for _, provider := range shippedProviders() {
+				harness.Eventually(t, harness.Patience, "the function to be gone", func() error {
+					if answer := provider.Get(t, fn.StatusPath()); answer.Status != http.StatusNotFound {
+						return errors.New(answer.String())
+					}
+					return nil
+				})
+			}
 			for _, call := range running {
 				cluster.Provider(t).Cancel(t, call.ID).Want(t, http.StatusAccepted)
 			}

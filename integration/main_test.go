@@ -26,3 +26,11 @@ func throughBoth(t *testing.T, test func(t *testing.T, client *harness.Client)) 
 	}
 	t.Run("provider", func(t *testing.T) { test(t, cluster.Provider(t)) })
 }
+
+// shippedProviders returns a client for each shipped provider, through the gateway if there is one.
+func shippedProviders() []*harness.Client {
+	if cluster.Standalone {
+		return []*harness.Client{cluster.At(cluster.Main), cluster.At(cluster.Second)}
+	}
+	return []*harness.Client{cluster.Gateway}
+}

@@ -128,11 +128,7 @@ func TestLoneCallerSeesTheNewRevisionWhileTheOldOneStays(t *testing.T) {
 	}
 	fn.WaitContainers(t, 2)
 	// Any provider may be the one that acts on the next deploy, so each must have heard of these calls.
-	providers := []*harness.Client{cluster.Gateway}
-	if cluster.Standalone {
-		providers = []*harness.Client{cluster.At(cluster.Main), cluster.At(cluster.Second)}
-	}
-	for _, provider := range providers {
+	for _, provider := range shippedProviders() {
 		fn.Via(provider).WaitFor(t, "to know of the calls", func(s harness.Status) bool {
 			fn.WantVersion(t, "2")
 			return slices.ContainsFunc(s.RecentCalls, func(r report.RevisionCalls) bool { return r.Revision == 2 && r.Calls >= 20 })
